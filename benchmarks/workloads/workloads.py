@@ -114,7 +114,7 @@ def peak_mb():
     return max(resource.getrusage(who).ru_maxrss for who in whose) / 1024
 
 
-def _timed(run):
+def timed(run):
     cpu, wall = _cpu(), time.perf_counter()
     result = run()
     for child in multiprocessing.active_children():  # reap pools: count their CPU
@@ -130,12 +130,12 @@ def measure(peer, workload, run, variant="default", jit=False):
     and added_mb what that call added to it.
     """
     before = peak_mb()
-    result, cpu, wall = _timed(run)
+    result, cpu, wall = timed(run)
     rss = peak_mb()
     extras = {}
     if jit:
         extras = {"first_cpu_s": round(cpu, 4), "first_wall_s": round(wall, 4)}
-        result, cpu, wall = _timed(run)
+        result, cpu, wall = timed(run)
     trades, equity, *more = result
     print(
         json.dumps(

@@ -232,6 +232,9 @@ def read_forecast(value: Any) -> Formula | ForecastTable:
     return ForecastTable.model_validate({"file": value} if isinstance(value, str) else value)
 
 
+Forecast = Annotated[Formula | ForecastTable, BeforeValidator(read_forecast)]
+
+
 def table_name(forecaster: str) -> str:
     """The name among the outside series of a forecaster's table. No expression can read it."""
     return f"{forecaster or 'forecast'} table"
@@ -256,9 +259,6 @@ class ForecasterConfig(Settings):
     """When it is fitted, and to which bars."""
     forecast: Forecast | None = None
     """A table or an expression, in place of a model."""
-
-
-Forecast = Annotated[Formula | ForecastTable, BeforeValidator(read_forecast)]
 
 
 def read_block(block: type[Block], value: Any, name: str) -> Block:

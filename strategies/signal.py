@@ -111,7 +111,7 @@ class SignalStrategy(PlannedStrategy):
         """By symbol, the net effect of the signals that were missed."""
         self.management = management = Management.of(self.p)
         management.check()
-        size, exits = management.size, management.exits or Exits.model_validate({})
+        size, exits = management.size, management.exits or Exits.model_construct()
         self._reinvestment = Reinvestment(self.router, self.lanes, self.context.min_order)
         if management.reinvest_dividends:
             self.router.follow_dividends(None if size and size.units else self._reinvestment.credit)

@@ -32,3 +32,7 @@ class WithDocstrings(GenerateJsonSchema):
             key = model.model_fields[name].alias or name
             described["properties"][key].setdefault("description", text)
         return described
+
+    def generate_inner(self, schema: Any) -> dict[str, Any]:
+        block = schema.get("metadata", {}).get("block")  # as `Settings` marks one inside another
+        return super().generate_inner(block.__pydantic_core_schema__ if block else schema)

@@ -48,6 +48,9 @@ def _state_format() -> TypeAdapter[_State]:
     return TypeAdapter(_State)
 
 
+_UNTAXED = CapitalGains.model_construct(rate=0.0)
+
+
 class TaxBook:
     """Days are date ordinals in the taxpayer's calendar, and a symbol's must not go backwards.
 
@@ -57,7 +60,7 @@ class TaxBook:
     def __init__(self, config: CapitalGains | None, crypto_market: bool = False) -> None:
         self.taxed = config is not None
         self._settings = config, crypto_market
-        config = config or CapitalGains(rate=0)
+        config = config or _UNTAXED
         self._rules = RULES[config.rules](config)
         zone = config.timezone or self._rules.timezone
         self.zone: tzinfo | None = ZoneInfo(zone) if zone else None

@@ -15,6 +15,8 @@ MINOR_UNITS = {
     "USX": ("USD", 0.01),
     "KWF": ("KWD", 0.001),
 }
+# The endings of Yahoo's symbols that may be quoted in those.
+MINOR_UNIT_MARKETS = (".L", ".IL", ".JO", ".TA", ".KW", "=F")
 
 
 class MarginTier(NamedTuple):
@@ -60,6 +62,12 @@ class ContractSpec:
     def __post_init__(self) -> None:
         # JSON brings the tiers back as lists.
         object.__setattr__(self, "tiers", tuple(MarginTier(*tier) for tier in self.tiers))
+
+    @property
+    def quoting_unit(self) -> str | None:
+        """What a price of 1 is: GBp for pence."""
+        own = self.currency, self.price_unit
+        return next((code for code, unit in MINOR_UNITS.items() if unit == own), self.currency)
 
     def tier(self, quantity: float, price: float) -> MarginTier | None:
         """The tier of a position of so many contracts, long or short."""

@@ -121,7 +121,8 @@ class Runner:
         if isinstance(entry.benchmark, DataConfig):
             own = self._once(load_bars, entry.benchmark, plan.folder, self.progress)
             terms = self.terms(plan)
-            own = terms.attach(own, entry.benchmark, terms.currency(bars) or terms.currency(own))
+            currency = terms.currency(bars) or terms.currency(own)
+            own = terms.attach(own, entry.benchmark, currency, is_benchmark=True)
         context = Context(universe=self.universe(plan, bars))
         if entry.universe and entry.universe.where:  # it may read all that a rule can
             context = self._context(plan, bars, self.series(plan, bars))

@@ -13,7 +13,7 @@ from foretrade.engine.config.project import Plan
 from foretrade.engine.costs.market import CURRENCIES
 from foretrade.feeds.bars import Bars
 from foretrade.feeds.config import DataConfig
-from foretrade.feeds.contract import ContractSpec, major_unit
+from foretrade.feeds.contract import MINOR_UNIT_MARKETS, ContractSpec, major_unit
 from foretrade.feeds.errors import DataError
 from foretrade.feeds.fx import ExchangeRate, load_rate
 from foretrade.feeds.perpetuals import load_funding, load_marks
@@ -37,7 +37,8 @@ _NEEDS = {
 def terms_key(plan: Plan) -> str:
     """All that a `TermsLoader` reads of an entry, besides its data."""
     entry, broker = plan.entry, plan.entry.broker
-    return repr((entry.instruments, broker.currency, broker.fx, broker.market, broker.margin))
+    account = broker.currency, broker.fx, broker.market, broker.margin
+    return repr((entry.instruments, *account, isinstance(entry.benchmark, DataConfig)))
 
 
 class TermsLoader:
@@ -68,7 +69,7 @@ class TermsLoader:
         if self._broker.currency:
             return self._broker.currency
         usual = CURRENCIES.get(str(self._broker.market))
-        symbols = {self._currency_of(one)[0] or usual: one.symbol for one in bars[::-1]}
+        symbols = {self.currency_of(one)[0] or usual: one.symbol for one in bars[::-1]}
         is_stated = any(self._stated(one.symbol) for one in bars)
         if len(symbols.keys() - {None}) > 1 or (is_stated and len(symbols) > 1):
             each = (f"{name} in {code or 'no stated one'}" for code, name in symbols.items())
@@ -77,34 +78,60 @@ class TermsLoader:
                 "Say which the account is in, as in `currency: USD` under `broker`",
                 "data",
             )
-        return next(filter(None, (self._currency_of(one)[0] for one in bars)), None)
+        return next(filter(None, (self.currency_of(one)[0] for one in bars)), None)
 
-    def stated(self, bars: list[Bars], currency: str | None) -> Iterator[tuple[Terms, str | None]]:
+    def stated(
+        self, bars: list[Bars], currency: str | None, is_benchmark: bool = False
+    ) -> Iterator[tuple[Terms, str | None]]:
         """Each symbol's terms without their series, and its currency if that is a foreign one."""
-        is_mixed = len({self._currency_of(one)[0] or currency for one in bars}) > 1
+        is_mixed = len({self.currency_of(one)[0] or currency for one in bars}) > 1
         for one in bars:
             own = self.settings(one.symbol)
-            spec, (code, unit) = one.instrument or ContractSpec(), self._currency_of(one)
+            spec, (code, unit) = one.instrument or ContractSpec(), self.currency_of(one)
             kind, costs = own.kind or spec.kind, own.costs()
             for key, kinds in _NEEDS.items():
                 if getattr(own, key) is not None and kind not in kinds:
                     message = f"{one.symbol}: `{key}` needs `kind: {'` or `kind: '.join(kinds)}`"
                     raise self._plan.error(message, "instruments")
-            if kind == spec.kind == "future" and not (own.multiplier or spec.from_exchange):
-                message = f"{one.symbol} is a future, and its source gives no `multiplier`"
-                raise self._plan.error(f"{message}. Set it under `instruments`", "instruments")
+            if not (code or spec.from_exchange):
+                self._check_needs_no_currency(one.symbol, bool(currency or bars[1:]), is_benchmark)
             if is_mixed and code and kind == "spot":
                 costs = self._own_market(one.symbol, code, costs)
             multiplier = (own.multiplier or spec.multiplier) * unit
             terms = Terms(kind, multiplier, own.margin, own.maintenance_margin, costs)
+            is_unknown = kind == spec.kind == "future" and not (
+                own.multiplier or spec.from_exchange
+            )
+            if is_unknown and (not is_benchmark or self._counts_contracts(terms)):
+                message = f"{one.symbol} is a future, and its source gives no `multiplier`"
+                raise self._plan.error(f"{message}. Set it under `instruments`", "instruments")
             yield terms, code if currency and code != currency else None
 
-    def attach(self, bars: list[Bars], data: DataConfig, currency: str | None) -> list[Bars]:
+    def _counts_contracts(self, terms: Terms) -> bool:
+        """Unless it does, a benchmark, which holds fractions, is the same at any multiplier."""
+        charges = self._broker.costs_for(terms).all_charges().values()
+        return bool(terms.margin) or any(one.enabled and one.per_share for one in charges)
+
+    def _check_needs_no_currency(self, symbol: str, has_other: bool, is_benchmark: bool) -> None:
+        """A symbol by itself gives the account its currency, whichever that is, but for pence."""
+        is_compared = isinstance(self._plan.entry.benchmark, DataConfig)
+        may_be_minor = symbol.upper().endswith(MINOR_UNIT_MARKETS)
+        if has_other or (not is_benchmark and (is_compared or may_be_minor)):
+            raise self._plan.error(
+                f"{symbol}'s currency is not known: Yahoo gives none, or cannot be reached to "
+                "complete its cache. Set its `currency` under `instruments`; pence are GBp",
+                "instruments",
+            )
+
+    def attach(
+        self, bars: list[Bars], data: DataConfig, currency: str | None, is_benchmark: bool = False
+    ) -> list[Bars]:
         """The bars of `data` with their terms. Plain shares and coins stay as they are."""
         if not self._instruments and not any(one.instrument for one in bars):
             return bars
         found, conversions = [], {}
-        for one, (terms, foreign) in zip(bars, self.stated(bars, currency), strict=True):
+        stated = self.stated(bars, currency, is_benchmark)
+        for one, (terms, foreign) in zip(bars, stated, strict=True):
             if foreign and currency:
                 if foreign not in conversions:
                     conversions[foreign] = conversion(self.rates(foreign, currency, data), foreign)
@@ -150,7 +177,7 @@ class TermsLoader:
         own = self.settings(symbol)
         return own.currency or CURRENCIES.get(str(own.market))
 
-    def _currency_of(self, bars: Bars) -> tuple[str | None, float]:
+    def currency_of(self, bars: Bars) -> tuple[str | None, float]:
         """Its currency, and what a price of 1 is worth in that."""
         if (spec := bars.instrument) and spec.currency and not self.settings(bars.symbol).currency:
             return spec.settlement or spec.currency, spec.price_unit

@@ -14,7 +14,7 @@ from rich.live import Live
 
 from foretrade.engine.cli.layout import cells, new_table
 from foretrade.engine.cli.summary_table import percent
-from foretrade.engine.paper.status import paper_command
+from foretrade.engine.reports.words import paper_command
 
 Status = Mapping[str, Any]
 _REDRAW_EVERY = 0.25

@@ -40,7 +40,8 @@ def _send(out: Path, name: str, kind: str, symbols: Sequence[str] = ()) -> None:
     import time
 
     from foretrade.engine.paper.commands import submit
-    from foretrade.engine.paper.status import halt_advice, paper_command, read_status
+    from foretrade.engine.paper.status import halt_advice, read_status
+    from foretrade.engine.reports.words import paper_command
 
     select_accounts([name], None, out)
     status = read_status(folder := out / name)

@@ -323,6 +323,7 @@ class Opener:
         known = {one.name: one for one in prices_of(self._streams)}
         for bars in read:
             if bars.symbol in known:
+                known[bars.symbol].complete_spec(bars.instrument)
                 self._check_shape(known[bars.symbol].bars(), bars)
         self._require_consent(found)
         for bars in added:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from foretrade.engine.core.amounts import add, plain
 from foretrade.engine.core.broker import DATA_ENDED
-from foretrade.engine.paper.status import paper_command, read_status
+from foretrade.engine.paper.status import read_status
+from foretrade.engine.reports.words import paper_command
 from foretrade.engine.results.result import Result
 from foretrade.feeds.time.clock import time_text
 from foretrade.strategies.planned import PlannedStrategy

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from foretrade.engine.paper.commands import queued
 from foretrade.engine.paper.store import JOURNAL, LOCK, reading
+from foretrade.engine.reports.words import paper_command
 
 _SHOWN = (
     *("updated", "last_bar", "bars", "starting_cash", "cash", "equity", "tax_owed", "orders"),
@@ -57,11 +58,6 @@ def status_of(meta: Mapping[str, Any]) -> dict[str, Any]:
         "delisted": state.get("delisted", []),
         "queued": [],
     }
-
-
-def paper_command(status: Mapping[str, Any]) -> str:
-    """The command that runs the account again."""
-    return f"foretrade paper {status['name']}" + " --replay" * (status["source"] == "replay")
 
 
 def halt_advice(status: Mapping[str, Any]) -> str | None:

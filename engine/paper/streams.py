@@ -115,6 +115,17 @@ class Stream:
             self._has_late = not np.array_equal(rows[:, 1], self.closes_at(rows[:, 0]))
         self.length, self.checksum = end, zlib.crc32(block, self.checksum)
 
+    def complete_spec(self, spec: ContractSpec | None) -> None:
+        """Add the kind and the currency that its source gives, if none was recorded.
+
+        Its prices have counted as they were quoted, so pence stay a currency of their own.
+        """
+        recorded = self.shape["instrument"] or {}
+        if spec and not recorded.get("currency"):
+            learnt = {"kind": spec.kind, "from_exchange": spec.from_exchange}
+            self.shape["instrument"] = recorded | learnt | {"currency": spec.quoting_unit}
+            vars(self).pop("_details", None)
+
     def take_settings(self, instruments: Mapping[str, InstrumentConfig]) -> None:
         """Its kind and multiplier are recorded for good. Its margins and costs are the entry's."""
         fixed, own = self.shape.get("terms", {}), instruments.get(self.name)

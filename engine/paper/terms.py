@@ -30,6 +30,7 @@ from foretrade.feeds.time.clock import time_index
 
 _PLAIN = {"kind": "spot", "multiplier": 1.0, "currency": None}
 _SECOND = 10**9
+_SPOT_LACKS = {"perpetual": "funding or liquidation", "future": "multiplier or margin"}
 
 
 def funded(prices: Sequence[Stream]) -> dict[str, int]:
@@ -107,9 +108,10 @@ class TermsFeed:
                     self._record_rates(rates, latest_time(prices), changes)
 
     def _fix_terms(self, prices: list[Stream], streams: list[Stream], folder: Path) -> None:
-        """What a recorded position means cannot change. Format 1 knew only spot."""
+        """What a recorded position means cannot change."""
         loader, bars = self._loader, [one.bars() for one in prices]
         loader.check_names(bars)
+        self._check_old_terms([one for one in prices if not one.is_new], folder)
         currency, stated = loader.currency(bars), list[Bars]()
         before = {one.shape["terms"]["account"] for one in streams if "terms" in one.shape}
         if len((before | {currency}) - {None}) > 1:
@@ -126,12 +128,29 @@ class TermsFeed:
                 own["market"] = terms.costs["market"]
             stream.shape["terms"] = own
             stated.append(replace(bars[len(stated)], terms=terms))
-            if terms.kind == "spot" and self._data.exchange and ":" in stream.name:
-                self.warnings.append(
-                    f"{stream.name} goes on as it was recorded: as spot, with no funding or "
-                    "liquidation. --fresh starts an account that trades it as a perpetual"
-                )
         loader.check_margin(stated)
+
+    def _check_old_terms(self, prices: list[Stream], folder: Path) -> None:
+        """Format 1 took every symbol for spot in the account's currency, whatever it was."""
+        symbols = {}
+        for stream in prices:
+            name, bars = stream.name, stream.bars()
+            kind = bars.instrument.kind if bars.instrument else "spot"
+            was_spot = stream.shape.get("terms", _PLAIN)["kind"] == "spot"
+            if was_spot and kind != "spot" and not self._loader.settings(name).kind:
+                what = (
+                    f"it has traded {name} as spot, with no {_SPOT_LACKS[kind]}, and only a new "
+                    f"account can trade it as the {kind} that it is"
+                )
+                undo = f'keep it as spot with `instruments: {{"{name}": {{kind: spot}}}}`'
+                raise ChangedStrategy(folder, what, undo=f"{undo} and --accept-change")
+            if "terms" not in stream.shape and (code := self._loader.currency_of(bars)[0]):
+                symbols[code] = name
+        if len(symbols) > 1:
+            each = " and ".join(f"{name} in {code}" for code, name in symbols.items())
+            what = f"it has added up {each} unconverted, and only a new account can convert them"
+            undo = "keep the symbols of one currency and pass --accept-change"
+            raise ChangedStrategy(folder, what, undo=undo)
 
     def _open_funding(self, prices: Stream, changes: Changes) -> None:
         data, paid = self._data, prices.beside[FUNDING]

@@ -176,3 +176,8 @@ def shortened(text: str, most: int) -> str:
         return text
     end = text[1 - most :]
     return f"…{end[max(end.find(' '), 0) :]}"
+
+
+def paper_command(status: Mapping[str, Any]) -> str:
+    """The command that runs a paper account again."""
+    return f"foretrade paper {status['name']}" + " --replay" * (status["source"] == "replay")

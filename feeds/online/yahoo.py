@@ -134,7 +134,7 @@ def yahoo_history(
         return needed < entry.facts.get("fresh_until", EARLIEST)
 
     def cached() -> bool:
-        return covered() and ("currency" in entry.facts or _is_us_listing(symbol))
+        return covered() and ("currency" in entry.facts or _is_in_dollars(symbol))
 
     if refresh or not cached():
         with entry.locked():
@@ -149,9 +149,6 @@ def yahoo_history(
                     raise
                 fetched = when(entry.spans[-1][1])
                 notes.append(f"{symbol}: using the bars cached at {fetched} UTC. {error}")
-    spec = _spec(symbol, entry.facts)
-    if spec.currency is None:
-        notes.append(f"{symbol}: its currency is not known.")
 
     low, high = next(
         (span for span in entry.spans if end is not None and end <= span[1]), entry.spans[-1]
@@ -167,22 +164,23 @@ def yahoo_history(
     if interval != "1d":
         index = index.tz_localize("UTC").tz_convert(entry.facts["zone"])
         frame = frame.drop(columns="adj_close")  # Yahoo adjusts only daily bars for dividends
-    zone = ZoneInfo(entry.facts["zone"])
+    spec, zone = _spec(symbol, entry.facts), ZoneInfo(entry.facts["zone"])
     return Download(
         symbol, frame.set_axis(index), parse_timeframe(interval), spec, tuple(notes), zone
     )
 
 
-def _is_us_listing(symbol: str) -> bool:
-    """Other markets' symbols have a suffix. Version 0.1.0 did not cache the currency."""
-    return bool(re.fullmatch(r"[A-Z]+(-[A-Z]{1,2})?", symbol.upper()))
+def _is_in_dollars(symbol: str) -> bool:
+    """A US listing, which has no market's suffix, or a coin's price in dollars."""
+    return bool(re.fullmatch(r"[A-Z]+(-[A-Z]{1,2})?|\w+-USD", symbol.upper()))
 
 
 def _spec(symbol: str, facts: dict[str, Any]) -> ContractSpec:
-    quoted = facts.get("currency", "USD" if _is_us_listing(symbol) else None)
+    """Version 0.1.0 cached neither the currency nor the kind."""
+    quoted = facts.get("currency") or ("USD" if _is_in_dollars(symbol) else None)
     currency, unit = major_unit(quoted) if quoted else (None, 1.0)
     spec = ContractSpec(currency=currency, price_unit=unit, from_exchange=False)
-    is_future = facts.get("kind") == "FUTURE"
+    is_future = facts.get("kind") == "FUTURE" or symbol.upper().endswith("=F")
     return replace(spec, kind="future", settlement=currency) if is_future else spec
 
 

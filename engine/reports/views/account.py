@@ -34,7 +34,7 @@ def next_step(status: Json) -> list[Any]:
     steps: list[Any] = []
     causes = {"interrupted": "Its process ended without stopping. ", "failed": "Fix the error. "}
     if status["state"] != "running":
-        command = tag("code", f"foretrade paper {status['name']}")
+        command = tag("code", w.paper_command(status))
         steps += [
             causes.get(status["state"]),
             "To resume, run ",

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from foretrade.engine.paper.store import Store
 from support import random_walk
 from support.cli import foretrade
 from support.contracts import perpetual
+from support.fake_yahoo import FakeYahoo
 from support.many_exchanges import MARK_PREMIUM, funding_rate, ms, price
 from support.scripts import frame
 
@@ -120,21 +122,82 @@ def test_an_exchanges_rate_is_followed_live(world, write):
     )
 
 
-def test_a_perpetual_that_was_recorded_as_spot_goes_on_as_spot(world, write):
-    write(data=on_exchange(world, "binance", [PERPETUAL]), rules=HOLD)
-    with pytest.MonkeyPatch.context() as patch:  # format 1 kept only an exchange's lots and fees
-        kept = ("lot", "tick", "min_quantity", "min_value", "maker", "taker")
-        only_those = lambda spec: {key: getattr(spec, key) for key in kept}  # noqa: E731
+def open_as_format_1(*options, kept=()):
+    """Format 1 kept at most an exchange's lots and fees, and no terms."""
+    with pytest.MonkeyPatch.context() as patch:
+        only_those = lambda spec: {key: getattr(spec, key) for key in kept} or None  # noqa: E731
         patch.setattr("foretrade.engine.paper.streams.asdict", only_those)
-        succeed("paper", "bot", "--bars", 2)
-    with sqlite3.connect(f"{FOLDER}/account.sqlite") as journal:
-        remove = "json_remove(value, '$.streams[0].terms')"
+        succeed("paper", "bot", *options)
+    with closing(sqlite3.connect(f"{FOLDER}/account.sqlite")) as journal, journal:
+        remove = "json_remove(value, '$.streams[0].terms', '$.streams[1].terms')"
         journal.execute(f"UPDATE meta SET value = {remove} WHERE key = 'account'")
-    journal.close()
-    before = read_result(FOLDER).simulation.statement.equity.cash.iloc[-1]
-    assert "goes on as it was recorded" in succeed("paper", "bot", "--bars", 5).err
-    after = read_result(FOLDER).simulation.statement
-    assert after.equity.cash.iloc[-1] == before < 1000 and after.flows.empty
+    return read_result(FOLDER).equity
+
+
+def assert_refused(cause, before, *options):
+    outcome = foretrade("paper", "bot", *options)
+    assert outcome.code == 2 and cause in " ".join(outcome.err.split())
+    pd.testing.assert_frame_equal(read_result(FOLDER).equity, before)
+
+
+@pytest.mark.parametrize("is_fresh", [False, True])
+def test_a_perpetual_that_was_recorded_as_spot_waits_for_a_choice(world, write, is_fresh):
+    entry = {"data": on_exchange(world, "okx", [PERPETUAL]), "rules": HOLD}
+    entry["broker"] = {"fills": "bars"}
+    write(**entry)
+    before = open_as_format_1("--bars", 2, kept=("lot", "tick", "min_value", "maker", "taker"))
+    assert_refused("as spot, with no funding or liquidation", before, "--bars", 5)
+    if is_fresh:
+        succeed("paper", "bot", "--fresh", "--bars", 5)
+        assert list(read_result(FOLDER).flows.kind) == ["funding"]
+        pd.testing.assert_frame_equal(read_result(f"{FOLDER}/earlier/1").equity, before)
+        return
+    write(**entry, instruments={PERPETUAL: {"kind": "spot"}})
+    succeed("paper", "bot", "--accept-change", "--bars", 5)
+    after = read_result(FOLDER)
+    pd.testing.assert_frame_equal(after.equity[: len(before)], before)
+    assert after.equity.cash.iloc[-1] == before.cash.iloc[-1] < 50_000 and after.flows.empty
+    write(**entry)
+    assert_refused("as spot", after.equity, "--accept-change", "--bars", 1)
+
+
+@pytest.fixture
+def yahoo(cache_folder):
+    with FakeYahoo("2024-06-18 20:00").serving(cache_folder) as fake:
+        for symbol in "ES=F", "ACME", "VOD.L", "BP.L":
+            fake.trade_daily(symbol, "2024-06-03", range(100, 110))
+        fake.kinds, fake.currencies = {"ES=F": "FUTURE"}, {"VOD.L": "GBp", "BP.L": "GBp"}
+        yield fake
+
+
+REPLAY = "--replay", "--speed", "inf"
+ONE_UNIT = {"rules": HOLD, "size": {"units": 1}, "broker": {"commission": 0}}
+
+
+def test_a_future_that_was_recorded_as_spot_waits_for_a_choice(yahoo, write):
+    write(data={"yahoo": "ES=F"}, **ONE_UNIT)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("foretrade.feeds.online.yahoo._spec", lambda *_: None)
+        before = open_as_format_1(*REPLAY, "--bars", 2)
+    assert_refused("as spot, with no multiplier", before, *REPLAY)
+    write(data={"yahoo": "ES=F"}, **ONE_UNIT, instruments={"ES=F": {"multiplier": 50}})
+    assert_refused("as spot, with no multiplier", before, *REPLAY, "--accept-change")
+    write(data={"yahoo": "ES=F"}, **ONE_UNIT, instruments={"ES=F": {"kind": "spot"}})
+    succeed("paper", "bot", *REPLAY, "--accept-change")
+    assert read_result(FOLDER).summary["final_equity"] == 100_000 + 109 - 106
+
+
+def test_currencies_that_were_added_up_unconverted_wait_for_a_choice(yahoo, write):
+    write(data={"yahoo": ["VOD.L", "ACME"]}, **ONE_UNIT)
+    before = open_as_format_1(*REPLAY, "--bars", 2)
+    assert_refused("VOD.L in GBp and ACME in USD unconverted", before, *REPLAY)
+    write(data={"yahoo": ["VOD.L"]}, **ONE_UNIT)
+    for _ in range(2):  # its cash has always been in pence
+        succeed("paper", "bot", *REPLAY, "--accept-change", "--bars", 1)
+    after = read_result(FOLDER)
+    assert after.summary["final_equity"] == 100_000 + 108 - 106
+    write(data={"yahoo": ["VOD.L", "BP.L"]}, **ONE_UNIT)
+    assert_refused("BP.L in GBP, VOD.L in GBp", after.equity, *REPLAY, "--accept-change")
 
 
 @pytest.fixture

@@ -182,6 +182,8 @@ def test_a_replay_that_is_cut_short_says_so(runs, tmp_path):
     ("change", "said"),
     [
         ({"state": "failed", "error": MARKUP}, ["Failed", "Fix the error. To resume, run", MARKUP]),
+        ({"state": "stopped"}, ["run foretrade paper dip --replay with"]),
+        ({"state": "stopped", "source": "yahoo"}, ["run foretrade paper dip with"]),
         ({"state": "running", "halted": "the drawdown limit"}, ["Halted", "the drawdown limit"]),
         ({"state": "running", "feed": "market closed"}, ["Running, market closed"]),
     ],

@@ -105,6 +105,47 @@ def test_a_future_is_refused_without_its_multiplier(yahoo):
     assert result.summary["final_equity"] == 100_000 + 2
 
 
+def test_a_future_that_is_only_a_benchmark_or_a_series_needs_no_multiplier(yahoo):
+    yahoo.trade_daily("ES=F", "2024-06-11", [100, 100, 102, 110])
+    yahoo.trade_daily("ACME", "2024-06-11", [10, 10, 11, 12])
+    yahoo.kinds["ES=F"] = "FUTURE"
+    entry = {"data": {"yahoo": "ACME"}, "size": {"units": 1}, "broker": {"commission": 0}}
+    read = backtest(entry, series={"es": {"yahoo": "ES=F"}}, rules={"enter": "es > 0"})
+    assert read.summary["final_equity"] == 100_000 + 2
+    entry |= {"rules": {"enter": "close > 0"}, "benchmark": {"yahoo": "ES=F"}}
+    for instruments in {}, {"ES=F": {"multiplier": 50}}:
+        held = backtest(entry, instruments=instruments).summary["benchmark"]
+        assert held["total_return"] == pytest.approx(0.1)
+    with pytest.raises(UserError, match="gives no `multiplier`"):  # how many fees would it pay?
+        backtest(entry, instruments={"ES=F": {"fee": 2.25}})
+
+
+def test_an_unknown_currency_is_refused_where_it_can_matter(yahoo):
+    for symbol in "ACME", "2330.TW", "VOD.L", "BTC-USD":
+        yahoo.trade_daily(symbol, "2024-06-12", [100, 100, 132])
+        yahoo.currencies[symbol] = None
+
+    def gain(symbols, broker=None, **blocks):
+        blocks |= {"rules": {"enter": "close > 0"}, "size": {"units": 1}}
+        broker = {"commission": 0, **(broker or {})}
+        result = backtest(data={"yahoo": symbols}, broker=broker, **blocks)
+        return result.summary["final_equity"] - 100_000
+
+    assert (gain("2330.TW"), gain(["ACME", "BTC-USD"])) == (32, 64)
+    dollars = {"currency": "USD", "fx": {"USD/TWD": 32}}
+    for symbols, blocks in (
+        (["ACME", "2330.TW"], {}),
+        ("2330.TW", {"broker": dollars}),
+        ("2330.TW", {"benchmark": {"yahoo": "ACME"}}),
+        ("ACME", {"benchmark": {"yahoo": "2330.TW"}}),
+        ("VOD.L", {}),
+    ):
+        with pytest.raises(UserError, match=r"\.(TW|L)'s currency is not known"):
+            gain(symbols, **blocks)
+    stated = {"2330.TW": {"currency": "TWD", "commission": 0, "lot": 1}}
+    assert gain(["ACME", "2330.TW"], dollars, instruments=stated) == pytest.approx(32 + 1, abs=0.02)
+
+
 def test_intraday_bars_look_two_weeks_back_once_a_day(yahoo):
     days = pd.bdate_range("2024-06-03", "2024-06-18")
     yahoo.closes["ACME"] = {f"{day:%F} {hour}:30": 100 for day in days for hour in range(9, 16)}

@@ -149,6 +149,17 @@ def test_pence_are_told_from_pounds_even_in_a_cache_that_lacks_the_currency(yaho
         entry.save()
 
 
+def test_a_future_is_known_offline_in_a_cache_that_lacks_its_kind(yahoo):
+    yahoo.trade_daily("ES=F", "2024-06-03", [70] * 10)
+    fetch(yahoo="ES=F", end="2024-06-07")
+    entry = CacheEntry("yahoo", "ES=F 1d")
+    del entry.facts["currency"], entry.facts["kind"]
+    entry.save()
+    yahoo.closes.clear()
+    spec = fetch(yahoo="ES=F", end="2024-06-07").instrument
+    assert (spec.kind, spec.currency) == ("future", None)
+
+
 def test_a_rate_is_loaded_the_way_that_it_is_quoted_and_can_be_followed(yahoo):
     yahoo.trade_daily("USDTWD=X", "2024-06-12", [32, 32, 32, 40])
     rate = load_rate("TWD", "USD", DataConfig(yahoo="2330.TW", timeframe="1w"))

@@ -102,7 +102,8 @@ class Execution:
             lot = instrument.closing_lot if quantity <= closable else instrument.lot
             quantity = round_down(max(room, 0.0), lot)
         opens = quantity > closable and not order.reduce_only
-        if quantity and opens and order.funded_bar != bar:
+        needs_funds = self._limits.opens(order, quantity) if ledger.is_shared else opens
+        if quantity and needs_funds and order.funded_bar != bar:
             quantity = self._limits.affordable(order, bar, quantity, price, maker)
         if order.sizing == ALL_IN and order.quantity != ordered and order.alive():
             self._orders.record(order)

@@ -12,6 +12,7 @@ from foretrade.engine.core.margin import MarginModel
 from foretrade.engine.core.order import (
     ALL_IN,
     CANCELED,
+    CLOSE,
     COMPLETED,
     MARGIN,
     REJECTED,
@@ -80,20 +81,25 @@ class FillLimits:
             elif side < 0 and not self.may_short:
                 reason = "`short: false` forbids short sales"
                 quantity = self.cut(order, max(closable, 0.0), REJECTED, reason)
-            elif self.max_position:
-                most = max(self._room_in_position(order, price, self.max_position), closable)
-                if quantity > most:
-                    quantity = self.cut(order, most, REJECTED, "above the `max_position` limit")
-            if instrument.size_limit and quantity > max(closable, 0.0):
-                room = max(instrument.largest_position(price) + min(closable, 0.0), 0.0)
-                if quantity > (most := add(max(closable, 0.0), round_down(room, instrument.lot))):
-                    reason = "above the exchange's largest position at this leverage"
-                    quantity = self.cut(order, most, REJECTED, reason)
+        if (self.max_position or instrument.size_limit) and self.opens(order, quantity):
+            quantity = self._up_to_largest(order, quantity, price)
         if side < 0 and instrument.counts_day_trades and not instrument.rules.same_day_sale:
             locked = self._charges.opened_today(order, bar)[0]
             if locked > 0:  # T+1: the rest waits for the next day
                 quantity = min(quantity, max(add(closable, -locked), 0.0))
         return quantity
+
+    def opens(self, order: Order, quantity: float) -> bool:
+        """Whether a fill would open or add to the account's position, as one strategy's exit can.
+
+        Exits that offset each other count together, and the broker's own close every strategy's.
+        """
+        number = order.instrument.number
+        closable = -order.side * self._ledger.positions[number].quantity
+        if self._ledger.is_shared and _is_market_exit(order):
+            others = filter(_is_market_exit, self._orders.books[number].orders)
+            closable = add(closable, sum(one.remaining for one in others if one.side != order.side))
+        return quantity > max(closable, 0.0) and not order.forced
 
     def _ahead(self, order: Order) -> float:
         return self._orders.pending_quantity(
@@ -116,13 +122,21 @@ class FillLimits:
             return most
         return self.cut(order, most, CANCELED, "the position was smaller")
 
-    def _room_in_position(self, order: Order, price: float, share: float) -> float:
-        """The most that the order can fill before the account's position passes this share."""
-        instrument = order.instrument
+    def _up_to_largest(self, order: Order, quantity: float, price: float) -> float:
+        """Keep the account's position within `max_position` and the exchange's tiers."""
+        instrument, limits = order.instrument, {}
+        if share := self.max_position:
+            largest = tidy(share * self._ledger.equity()) / (price * instrument.multiplier)
+            limits["the `max_position` limit"] = largest
+        if instrument.size_limit:
+            largest = instrument.largest_position(price)
+            limits["the exchange's largest position at this leverage"] = largest
         closable = -order.side * self._ledger.positions[instrument.number].quantity
-        largest = tidy(share * self._ledger.equity()) / (price * instrument.multiplier)
-        opening = round_down(max(largest + min(closable, 0.0), 0.0), instrument.lot)
-        return add(max(closable, 0.0), opening)
+        for name, largest in limits.items():
+            opening = round_down(max(largest + min(closable, 0.0), 0.0), instrument.lot)
+            if quantity > (most := add(max(closable, 0.0), opening)):
+                quantity = self.cut(order, most, REJECTED, f"above {name}")
+        return quantity
 
     def cut(self, order: Order, most: float, status: int, reason: str) -> float:
         """Shrink the rest of an order to `most`, or end it with `status` if that is nothing."""
@@ -180,6 +194,11 @@ class FillLimits:
             order.quantity = add(order.filled, most)
             return most
         return self.cut(order, most, MARGIN, shortfall(first_need, power))
+
+
+def _is_market_exit(order: Order) -> bool:
+    """Whether it only reduces its own strategy's position, and at once."""
+    return order.type <= CLOSE and order.remaining <= -order.side * order.position.quantity
 
 
 def _in_closing_lots(order: Order, quantity: float) -> float:

@@ -16,6 +16,7 @@ from foretrade.engine.backtesting.runner import Built, Runner
 from foretrade.engine.backtesting.simulate import simulate
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode
+from foretrade.engine.core.instrument import UnknownMaintenance
 from foretrade.engine.core.sizing import WARMING_UP
 from foretrade.engine.metrics.performance import Returns
 from foretrade.engine.results.conduct import Conduct, conduct_of
@@ -132,6 +133,8 @@ def trade(
                     sell_out=sell_out,
                 )
             results.append(Trace.of(simulation, bars, conduct_of(entry, simulation, bars)))
+        except UnknownMaintenance:
+            raise
         except Exception as error:
             results.append(Failure.of(error))
     return results

@@ -323,6 +323,46 @@ def test_the_largest_position_counts_all_strategies():
     assert (first.position.size, second.position.size) == (30, 10)
 
 
+def long_and_short(leave):
+    """One strategy is long 80 and the other short 80, so the account has nothing."""
+    long = {n: lambda s: s.buy(size=40) for n in (0, 1)} | {3: leave}
+    return long, {n: lambda s: s.sell(size=40) for n in (0, 1)}
+
+
+EXITS = pytest.mark.parametrize("leave", [lambda s: s.close(), lambda s: s.sell(size=80)])
+
+
+@EXITS
+def test_one_strategys_exit_cannot_open_more_than_the_largest_position(leave):
+    first, second = together(raw([100] * 6), *long_and_short(leave), risk={"max_position": 0.5})
+    assert (first.position.size, second.position.size) == (30, -80)
+
+
+@EXITS
+def test_exits_that_offset_each_other_pass_the_largest_position(leave):
+    long, short = long_and_short(leave)
+    short[3] = lambda s: s.close()
+    first, second = together(raw([100] * 6), long, short, risk={"max_position": 0.5})
+    assert (first.position.size, second.position.size) == (0, 0)
+
+
+def test_one_strategys_exit_cannot_buy_more_than_the_account_can_pay_for():
+    long = {n: lambda s: s.buy(size=90) for n in (0, 1)}
+    short = {0: lambda s: s.sell(size=90), 2: lambda s: s.close()}
+    first, second = together(raw([100] * 5), long, short)
+    assert (first.position.size, second.position.size) == (180, -90)
+    assert second.told[-1].status == Order.Margin
+    assert first.statement.equity.cash.min() == 1000
+
+
+def test_the_brokers_own_exits_end_every_strategys_position():
+    long = {n: lambda s: s.buy(size=40) for n in (0, 1, 2)}
+    short = {n: lambda s: s.sell(size=40) for n in (0, 1)}
+    risk = {"max_position": 0.5, "max_drawdown": 0.1}
+    first, second = together(raw([100] * 4 + [60] * 3), long, short, risk=risk)
+    assert (first.position.size, second.position.size, first.broker.getcash()) == (0, 0, 8400)
+
+
 @pytest.mark.parametrize(("other", "left", "paid"), [(15, 1, 20), (-15, -1, 0)])
 def test_a_split_rescales_each_strategys_own_position(other, left, paid):
     scripts = [{0: lambda s, size=size: s.order_target_size(target=size)} for size in (15, other)]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,18 @@ from numpy.typing import NDArray
 
 from foretrade.feeds.bars import Bars
 from foretrade.feeds.time.clock import DAY_NS, Times
+from foretrade.strategies.expressions.nodes import Values
 from foretrade.strategies.history import history_of
 from foretrade.strategies.planned import Lane
 from foretrade.strategies.routing import Order
-from foretrade.strategies.signal import Signals, SignalStrategy
+from foretrade.strategies.signal import Flags, Signals, SignalStrategy
 
 # Less than this share of equity, or of a position, is not worth an order.
 _DUST = 2e-4
 _LONGEST_HOLIDAY = 10 * DAY_NS
 # A perpetual is brought back to its weight whenever funding has added up to this much more.
 _FUNDING_STEP = 0.02
+_NEVER = np.iinfo(np.int64).max
 _INDEX = " index"  # among the symbols of a state, none of which begins with a space
 
 
@@ -51,18 +54,19 @@ class BuyAndHold(AlwaysLong):
     def __init__(self) -> None:
         super().__init__()
         self._step = -1
-        self._index: dict[int, float] = {}
+        self._units = np.full(len(self.lanes), np.nan)
         """The index's holdings, in units of each symbol's price with dividends carried forward."""
-        self._unlisted = dict.fromkeys(range(len(self.lanes)), 0)
-        """The symbols outside the index, each with the bars that it had when it left."""
+        self._left_after = np.zeros(len(self.lanes), np.intp)
+        """For a symbol outside the index, whose units are NaN, its bars when it left."""
         self._cash_seen = self._equity = 0.0
         self._months_seen = self._fundings_seen = 0
 
     def state(self) -> dict[str, Any]:
         names = [data._name for data in self.datas]
+        rows = list(zip(names, self._units.tolist(), self._left_after.tolist(), strict=True))
         index = {
-            "units": {names[number]: float(units) for number, units in self._index.items()},
-            "unlisted": {names[number]: bars for number, bars in self._unlisted.items()},
+            "units": {name: units for name, units, _ in rows if not isnan(units)},
+            "unlisted": {name: bars for name, units, bars in rows if isnan(units)},
             "seen": [self._cash_seen, self._equity, self._months_seen],
         }
         return super().state() | {_INDEX: index}
@@ -77,37 +81,33 @@ class BuyAndHold(AlwaysLong):
             if not index and lane.position.size > 0:
                 closes = history_of(lane.data).continuous["close"]
                 units = lane.position.size * lane.data.close[0] / closes.iloc[len(lane.data) - 1]
-            if units is None:
-                self._unlisted[lane.number] = index.get("unlisted", {}).get(lane.data._name, 0)
-            else:
-                self._index[lane.number] = units
-                del self._unlisted[lane.number]
+            self._units[lane.number] = np.nan if units is None else units
+            self._left_after[lane.number] = index.get("unlisted", {}).get(lane.data._name, 0)
 
     def note_resume(self) -> None:
         self._cash_seen = 0.0  # so that the cash of refused orders is invested
 
     def compute(self, bars: list[Bars]) -> list[Signals]:
         self._bars = bars
-        self._closes = [one.continuous_columns["close"] for one in bars]
-        listed = {number: one for number, one in enumerate(bars) if len(one)}
-        last = max((one.known_at[-1] for one in listed.values()), default=0)
-        self._ends = {n: one.known_at[-1] for n, one in listed.items() if one.known_at[-1] < last}
-        self._months = _month_starts(list(listed.values())) if self.p.monthly else np.empty(0, int)
+        self._closes = [one.continuous_columns["close"].data for one in bars]
+        ends = np.array([one.known_at[-1] if len(one) else _NEVER for one in bars], np.int64)
+        self._ends = np.where(ends < ends.max(initial=0, where=ends != _NEVER), ends, _NEVER)
+        self._months = _month_starts(bars) if self.p.monthly else np.empty(0, int)
         self._fundings = np.sort(np.concatenate([np.empty(0, int), *map(_funding_steps, bars)]))
         return super().compute(bars)
 
     def _events(self) -> Times:
-        ends = np.array(list(self._ends.values()), np.int64) + 1
+        ends = self._ends[self._ends != _NEVER] + 1
         return np.concatenate((ends, self._months, self._fundings))
 
     def plan(self) -> list[NDArray[np.intp]]:
         """Each symbol's first bar and dividends, and the first bar at or after each event."""
         wakes, times = super().plan(), self._events()
-        due = np.full(len(times), np.iinfo(np.int64).max)
+        due = np.full(len(times), _NEVER)
         owners, rows = np.full((2, len(times)), -1)
         for number, one in enumerate(self._bars if len(times) else ()):
             at = one.known_at.searchsorted(times)
-            known = np.append(one.known_at, np.iinfo(np.int64).max)[at]
+            known = np.append(one.known_at, _NEVER)[at]
             sooner = known < due
             due[sooner], owners[sooner], rows[sooner] = known[sooner], number, at[sooner]
         for number in set(owners.tolist()) - {-1}:
@@ -126,7 +126,7 @@ class BuyAndHold(AlwaysLong):
 
     def _invest(self, now: int) -> bool:
         """True asks to see the next bar too."""
-        listed = [number for number in self._unlisted if self._is_listed(number, now)]
+        listed = self._newly_listed(now)
         months = int(self._months.searchsorted(now, "right")) if self.p.monthly else 0
         evens = months > self._months_seen
         fundings = int(self._fundings.searchsorted(now, "right")) if len(self._fundings) else 0
@@ -139,75 +139,74 @@ class BuyAndHold(AlwaysLong):
         if listed or evens or trims or (is_news and cash > max(dust, self.p.min_order)):
             self._months_seen, self._equity = months, self.broker.getvalue()
             weights = self._weights(listed, evens, now)
-            sells = bool(listed) or evens or trims
-            if ordered := bool(targets := self._targets(weights, cash, sells)):
-                self._order(targets)
+            ordered = self._equity > 0 and self._order(
+                weights, cash, bool(listed or evens or trims)
+            )
         # The broker settles a symbol only once it is sure that its bars have ended.
-        return ordered or any(end < now and self._is_open(n) for n, end in self._ends.items())
+        return ordered or bool(
+            (has_ended := self._ends < now).any() and self._open()[has_ended].any()
+        )
 
-    def _is_listed(self, number: int, now: int) -> bool:
-        one, seen = self._bars[number], len(self.lanes[number].data)
-        pause = max(_LONGEST_HOLIDAY, 2 * one.timeframe.value)
-        return seen > self._unlisted[number] and bool(now - one.known_at[seen - 1] <= pause)
+    def _newly_listed(self, now: int) -> list[int]:
+        if not (is_outside := np.isnan(self._units)).any():
+            return []
+        listed, counts = [], self.router.bar_counts()
+        for number in np.flatnonzero(is_outside & (counts > self._left_after)).tolist():
+            one = self._bars[number]
+            pause = max(_LONGEST_HOLIDAY, 2 * one.timeframe.value)
+            if now - one.known_at[counts[number] - 1] <= pause:
+                listed.append(number)
+        return listed
 
-    def _is_waiting(self, number: int) -> bool:
-        order = self.lanes[number].order
-        return order is not None and order.alive()
+    def _open(self) -> Flags:
+        """The symbols that are held or on order."""
+        is_open = self.router.notionals() != 0
+        is_open[self.router.waiting()] = True
+        return is_open
 
-    def _is_open(self, number: int) -> bool:
-        return bool(self.lanes[number].position.size) or self._is_waiting(number)
+    def _weights(self, listed: list[int], evens: bool, now: int) -> Values:
+        """Bring the index up to date, and return its weights: NaN for a symbol outside it."""
+        units, counts, multiplier = self._units, self.router.bar_counts(), self.router.multiplier
+        if (leaving := (self._ends < now) & ~np.isnan(units)).any():
+            leaving &= ~self._open()
+            units[leaving], self._left_after[leaving] = np.nan, counts[leaving]
+        stays = ~np.isnan(units)
+        units[listed] = 0
+        inside, closes = np.flatnonzero(~np.isnan(units)), self._closes
+        latest = zip(inside.tolist(), (counts[inside] - 1).tolist(), strict=True)
+        prices = np.full(len(units), np.nan)
+        prices[inside] = [closes[number][bar] * multiplier(number) for number, bar in latest]
+        values = np.where(stays, 1.0, np.nan) if evens else units * prices
+        values[listed] = values[stays].mean() if stays.any() else 1.0
+        self._units = values / prices
+        return values / (values[inside].sum() or 1)
 
-    def _weights(self, listed: list[int], evens: bool, now: int) -> dict[int, float]:
-        """Bring the index up to date, and return its weights."""
-        for number, end in self._ends.items():
-            if end < now and number in self._index and not self._is_open(number):
-                del self._index[number]
-                self._unlisted[number] = len(self._bars[number])
-        for number in listed:
-            del self._unlisted[number]
-        prices = {
-            n: self._closes[n][len(self.lanes[n].data) - 1] * self.router.multiplier(n)
-            for n in (*self._index, *listed)
-        }
-        values = {n: 1.0 if evens else units * prices[n] for n, units in self._index.items()}
-        values |= dict.fromkeys(listed, sum(values.values()) / len(values) if values else 1.0)
-        self._index = {number: value / prices[number] for number, value in values.items()}
-        total = sum(values.values())
-        return {number: value / total for number, value in sorted(values.items())}
-
-    def _targets(self, weights: Mapping[int, float], cash: float, sells: bool) -> dict[Lane, float]:
-        """The weights to order: sales of what is above the index, then all the cash."""
-        equity, held, gaps = self._equity, {}, {}
-        for number, weight in weights.items() if equity > 0 else ():
-            lane = self.lanes[number]
-            held[number] = lane.position.size * lane.data.close[0] * self.router.multiplier(number)
-            if self._is_waiting(number):
-                cash -= max(weight * equity - held[number], 0)
-            elif abs(gap := weight * equity - held[number]) > held[number] * _DUST / 2:
-                gaps[number] = gap
-        excess = {number: -gap for number, gap in gaps.items() if gap < 0 and sells}
-        changes = {n: -min(sale, held[n]) for n, sale in self._shared(sum(excess.values()), excess)}
+    def _order(self, weights: Values, cash: float, sells: bool) -> bool:
+        """Sell what is above the index, then spend all the cash. False if that takes no order."""
+        equity, held, waiting = self._equity, self.router.notionals(), self.router.waiting()
+        gaps = np.nan_to_num(weights * equity - held)
+        cash -= gaps[waiting].clip(0).sum()
+        gaps[np.abs(gaps) <= held * _DUST / 2] = gaps[waiting] = 0
+        least = self.p.min_order if held.any() else 0.0
+        excess = -gaps.clip(max=0) * sells
+        sold, sales = self._shared(excess.sum(), excess, least)
+        sales = np.minimum(sales, held[sold])
+        bought, purchases = self._shared(cash + sales.sum(), gaps, least)
         # The largest purchase comes last, so that a gap up cuts it and refuses no small one.
-        purchases = self._shared(cash - sum(changes.values()), gaps)
-        changes |= sorted(purchases, key=lambda purchase: round(purchase[1] / equity, 9))
-        return {
-            self.lanes[number]: round((held[number] + change) / equity, 12)
-            for number, change in changes.items()
-        }
+        turns = (purchases / equity).round(9).argsort(kind="stable")
+        numbers, changes = np.append(sold, bought[turns]), np.append(-sales, purchases[turns])
+        shares = ((held[numbers] + changes) / equity).round(12)
+        self.router.to_percents(numbers, shares, "rebalance")
+        return len(numbers) > 0
 
-    def _shared(self, money: float, gaps: Mapping[int, float]) -> Iterator[tuple[int, float]]:
-        """The money among the widest gaps."""
-        least = self.p.min_order if any(lane.position.size for lane in self.lanes) else 0.0
-        for number in sorted(gaps, key=lambda number: -gaps[number]):
-            if gaps[number] <= 0 or money <= max(least, self._equity * 1e-9):
-                return
-            amount = min(max(gaps[number], least), money)
-            money -= amount
-            yield number, amount
-
-    def _order(self, targets: Mapping[Lane, float]) -> None:
-        for lane, weight in targets.items():
-            lane.order = self.router.to_percent(lane.number, weight, "rebalance")
+    def _shared(self, money: float, gaps: Values, least: float) -> tuple[NDArray[np.intp], Values]:
+        """The money among the widest gaps: their symbols, and what each gets."""
+        numbers = np.flatnonzero(gaps > 0)
+        numbers = numbers[(-gaps[numbers]).argsort(kind="stable")]
+        amounts = np.maximum(gaps[numbers], least)
+        left = np.subtract.accumulate(np.append(money, amounts))[:-1]
+        is_paid = left > max(least, self._equity * 1e-9)
+        return numbers[is_paid], np.minimum(amounts, left)[is_paid]
 
 
 def _funding_steps(bars: Bars) -> Times:

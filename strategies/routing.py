@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
 
 import backtrader as bt
+import numpy as np
 from numpy.typing import NDArray
 
 from foretrade.strategies.errors import StrategyError
@@ -87,6 +88,23 @@ class Router:
         size = self.position(number).size
         return size and size * self._strategy.datas[number].close[0]
 
+    def notionals(self) -> NDArray[np.float64]:
+        return np.array(list(map(self.notional, range(len(self._strategy.datas)))), float)
+
+    def bar_counts(self) -> NDArray[np.intp]:
+        """How many of each symbol's bars have closed."""
+        return np.array(list(map(len, self._strategy.datas)))
+
+    def waiting(self) -> list[int]:
+        """The symbols with a market order that has yet to fill."""
+        numbers = {id(data): number for number, data in enumerate(self._strategy.datas)}
+        orders = (one for one in self._open_orders() if one.exectype <= bt.Order.Close)
+        return [numbers[id(one.data)] for one in orders]
+
+    def _open_orders(self) -> list[bt.Order]:
+        strategy = self._strategy
+        return [order for order in strategy.broker.get_orders_open() if order.owner is strategy]
+
     def require(self, feature: str) -> None:
         """Refuse what only our own broker can do."""
         raise StrategyError(f"{feature} needs foretrade's Cerebro in place of backtrader's.")
@@ -161,12 +179,17 @@ class Router:
     ) -> Order | None:
         return self._place(self._strategy.order_target_percent, number, share, label, exits)
 
+    def to_percents(self, numbers: NDArray[Any], shares: NDArray[Any], label: str) -> None:
+        """`to_percent` for each in turn, so that only the last purchases lack funds."""
+        for number, share in zip(numbers.tolist(), shares.tolist(), strict=True):
+            self.to_percent(number, share, label)
+
     def rebalance(self, numbers: NDArray[Any], weights: NDArray[Any], label: str) -> None:
         """Order each symbol towards its share of the equity, sales first. Open orders end."""
         datas, equity = self._strategy.datas, self.equity()
         replaced = {id(datas[number]) for number in numbers}
-        for order in list(self._strategy.broker.get_orders_open()):
-            if order.owner is self._strategy and id(order.data) in replaced:
+        for order in self._open_orders():
+            if id(order.data) in replaced:
                 self.cancel(order)
         pairs = zip(numbers.tolist(), weights.tolist(), strict=True)
         targets = [(n, w) for n, w in pairs if len(datas[n])]

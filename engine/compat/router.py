@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from foretrade.engine.core.amounts import add, round_down
@@ -75,6 +76,16 @@ class CoreRouter(Router):
     def notional(self, number: int) -> float:
         position = self.position(number)
         return self._core.ledger.notional(position) if position.size else 0.0
+
+    def notionals(self) -> NDArray[np.float64]:
+        return self._core.ledger.notionals(self._owner)
+
+    def bar_counts(self) -> NDArray[np.intp]:
+        return np.array([one.tape.cursor.index for one in self._instruments]) + 1
+
+    def waiting(self) -> list[int]:
+        orders = (one for one in self._core.open_orders() if one.type <= CLOSE and not one.forced)
+        return [one.instrument.number for one in orders if one.owner == self._owner]
 
     def require(self, feature: str) -> None:
         pass
@@ -194,6 +205,12 @@ class CoreRouter(Router):
             self._instruments[number], value, request, sizing, self._whole_units
         )
         return self._bracket(entry, exits) if exits and entry else entry
+
+    def to_percents(self, numbers: NDArray[Any], shares: NDArray[Any], label: str) -> None:
+        request = self._request(label, True, self._core.cheats_on_close)
+        is_plain = not (self._whole_units or 1 in shares)
+        if not (is_plain and self._core.place_basket(numbers, shares, request)):
+            super().to_percents(numbers, shares, label)
 
     def rebalance(self, numbers: NDArray[Any], weights: NDArray[Any], label: str) -> None:
         if waiting := self._core.open_orders():

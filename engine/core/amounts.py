@@ -102,6 +102,8 @@ def round_all_down(quantities: Floats, lots: Floats | float) -> Floats:
     """`round_down` for arrays."""
     if isinstance(lots, float) and lots == 1:
         return np.floor(quantities * _FEW_ULPS)
+    if isinstance(lots, float) and not lots and quantities.max(initial=0) < 1e6:
+        return np.floor(quantities / FINEST_LOT * _FEW_ULPS) / (1 / FINEST_LOT)
     lots = np.maximum(lots + FINEST_LOT * (lots == 0), 1 / _all_steps_in_one(quantities))
     rounded = np.floor(quantities / lots * _FEW_ULPS) * lots
     return _snap_all(rounded, rounded)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from numpy.typing import ArrayLike
 
 from foretrade.engine.core.accruals import Accruals
+from foretrade.engine.core.amounts import Floats
 from foretrade.engine.core.charges import Charges
 from foretrade.engine.core.config import BrokerConfig, RiskConfig
 from foretrade.engine.core.corporate import CorporateActions
@@ -20,9 +21,10 @@ from foretrade.engine.core.liquidation import Liquidator
 from foretrade.engine.core.maintenance import Maintenance
 from foretrade.engine.core.margin import MarginModel
 from foretrade.engine.core.matching import MatchingEngine, OrderBooks
-from foretrade.engine.core.order import EXPIRED, Order, OrderRequest
+from foretrade.engine.core.order import EXPIRED, TARGET_VALUE, Order, OrderRequest
 from foretrade.engine.core.order_manager import OrderManager
 from foretrade.engine.core.perpetuals import Perpetuals
+from foretrade.engine.core.quotes import Numbers
 from foretrade.engine.core.rebalance import Rebalancer
 from foretrade.engine.core.risk import RiskManager
 from foretrade.engine.core.schedule import Schedule
@@ -83,7 +85,7 @@ class Broker:
         """Told each amount just before it is paid in."""
         self.taxes = Taxes(config, instruments, ledger, timeline, schedule, log)
         self.actions = CorporateActions(
-            config, timeline, ledger, orders, liquidator, schedule, log, rebalancer.unpack
+            config, timeline, ledger, orders, liquidator, schedule, log, rebalancer.unpacked
         )
         self.cheats_on_close = False
         self.first_step: int | None = None
@@ -114,8 +116,8 @@ class Broker:
                 self.matching.fill_at_last_close()
             self.schedule.run(step)
         if self._rebalancer.basket:
-            self._rebalancer.fill_basket(step)
-        if working or (self._perpetuals and ledger.on_margin):
+            self._rebalancer.meet_open(step)
+        if working or self._rebalancer.basket or (self._perpetuals and ledger.on_margin):
             self.matching.match(step)
         if self.deposits.due:
             self._pay_deposits()
@@ -183,6 +185,14 @@ class Broker:
         equity = self.ledger.equity() if equity is None else equity
         self._rebalancer.place(numbers, weights, request, equity, whole)
         self.due = 0
+
+    def place_basket(self, numbers: Numbers, shares: Floats, request: OrderRequest) -> bool:
+        """Order each towards its share of the equity, to be funded in turn, if they suit arrays."""
+        values = shares * max(self.ledger.equity(), 0.0)
+        if is_placed := self._rebalancer.place_basket(numbers, values, request, TARGET_VALUE):
+            self.begin(self.timeline.clock.index)
+            self.due = 0
+        return is_placed
 
     def follows_only_plain_rules(self, request: OrderRequest) -> bool:
         """Whether nothing but lots, a flat commission, slippage and funds bears on such orders."""

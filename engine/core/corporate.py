@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from fractions import Fraction
 from functools import partial
 from itertools import islice
@@ -35,11 +36,11 @@ class CorporateActions:
         liquidator: Liquidator,
         schedule: Schedule,
         log: EventLog,
-        unpack_orders: Callable[[], None],
+        unpacked: Callable[[Instrument], AbstractContextManager[None]],
     ) -> None:
         self._timeline, self._ledger, self._orders = timeline, ledger, orders
         self._liquidator, self._schedule, self._log = liquidator, schedule, log
-        self._unpack_orders = unpack_orders
+        self._unpacked = unpacked
         self._longest_halt = int(config.delisted_after * DAY_NS)
         self._is_taxed = bool(config.capital_gains)
         self._scheduled: dict[Instrument, tuple[int, int]] = {}
@@ -68,8 +69,8 @@ class CorporateActions:
     def _apply(self, instrument: Instrument, bar: int) -> None:
         split, dividend = instrument.tape.actions[bar]
         if split != 1:
-            self._unpack_orders()
-            self._split(instrument, split)
+            with self._unpacked(instrument):
+                self._split(instrument, split)
         held = self._ledger.positions[instrument.number].quantity
         if held:
             unit = 1.0 if instrument.counts_at_margin else instrument.multiplier
@@ -124,9 +125,9 @@ class CorporateActions:
 
     def delist(self, instrument: Instrument) -> None:
         """Settle the symbol at its last close, and take no more orders for it."""
-        self._unpack_orders()
-        tape = instrument.tape
-        if self._liquidator.delist(instrument):
+        with self._unpacked(instrument):
+            was_held, tape = self._liquidator.delist(instrument), instrument.tape
+        if was_held:
             last = time_text(tape.stamps[tape.cursor.index], tape.zone)
             self._log.note(
                 f"{tape.symbol} has no bars after {last}; its position was settled at that close."

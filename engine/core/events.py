@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from struct import Struct
 from typing import Any, Generic, NamedTuple, TypeVar, get_type_hints
 
@@ -123,12 +123,22 @@ class EventColumns:
         first, _, fields = self._parts[0]
         if len(self._parts) == 1 and isinstance(fields, np.ndarray):
             column = fields[key]
-        else:
+        elif parts := [one for one in self._parts if type(one[2]) is not dict or key in one[2]]:
             column = np.zeros(self._count, self.dtype[key])
-            for start, stop, fields in self._parts:
-                if type(fields) is not dict or key in fields:
-                    column[start - first : stop - first] = fields[key]
+            for start, stop, fields in parts:
+                column[start - first : stop - first] = fields[key]
+        else:
+            column = np.broadcast_to(np.zeros((), self.dtype[key]), self._count)
         return column if self._rows is None else column[self._rows]
+
+    @cached_property
+    def by_instrument(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The rows that have an instrument, grouped by it and oldest first, and their numbers."""
+        numbers = self["instrument"]
+        # A stable sort of 16-bit numbers takes linear time.
+        numbers = numbers.astype(np.int16) if numbers.max(initial=0) < 2**15 else numbers
+        rows = numbers.argsort(kind="stable")[np.count_nonzero(numbers < 0) :]
+        return rows, numbers[rows]
 
     def packed(self) -> Rows:
         rows = np.empty(len(self), self.dtype)

@@ -113,6 +113,12 @@ class Ledger:
         instrument = position.instrument
         return position.quantity * self.mark(instrument) * instrument.multiplier
 
+    def notionals(self, owner: int) -> Floats:
+        """Of each of an owner's positions that is large enough to sell."""
+        if self.quotes and not self.bar_is_open:
+            return np.asarray(self.columns[1] * self.quotes.latest("close"))
+        return np.array([one.size and self.notional(one) for one in self.owned[owner]], float)
+
     @property
     def moment(self) -> int:
         """It changes whenever the marks may have."""
@@ -125,10 +131,11 @@ class Ledger:
         moment = 2 * self._clock.index + self.bar_is_open
         if self._valued_at != moment:
             if self.quotes and not self.bar_is_open:
-                values: Any = (self.columns[0] * self.quotes.latest("close")).data
+                values = self.columns[0] * self.quotes.latest("close")
+                self._value = float(np.add.reduce(values, dtype=np.longdouble))
             else:
-                values = map(self.value, self.held)
-            self._valued_at, self._value = moment, fsum(values)
+                self._value = fsum(map(self.value, self.held))
+            self._valued_at = moment
         return self.cash + self._value
 
     def revalue(self) -> None:
@@ -238,10 +245,13 @@ class Ledger:
     def book_fills(self, fills: Rows) -> None:
         """Book many fills at once. Each gives its new position."""
         self._log.account.extend(fills)
-        self.grains += int(fsum(np.rint(fills["amount"] * GRAINS).tolist()))
+        self.grains += int(np.rint(fills["amount"] * GRAINS).sum(dtype=np.longdouble))
         self.cash = self.grains / GRAINS
         positions, is_watched = self.positions, bool(self.on_margin)
-        fills = fills[-2:] if len(positions) == 1 else fills  # the rest leave no trace
+        # Only each instrument's last two leave a trace.
+        rows = fills["instrument"].argsort(kind="stable")
+        numbers = np.append(fills["instrument"][rows], (-1, -1))
+        fills = fills[np.sort(rows[numbers[2:] != numbers[:-2]])]
         columns = (fills[name].tolist() for name in ("instrument", "position", "entry_price"))
         for number, quantity, price in zip(*columns, strict=True):
             position = positions[number]
@@ -266,7 +276,7 @@ class Ledger:
         prior_sizes[numbers], entry_prices[numbers] = held, entry
         quantities[numbers] = sizes[numbers] = after
         grains = np.rint(proceeds * GRAINS)
-        self.grains += int(fsum(grains.data))
+        self.grains += int(np.add.reduce(grains, dtype=np.longdouble))
         self.cash = self.grains / GRAINS
         self._log.account.add_columns(
             len(numbers),

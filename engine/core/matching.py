@@ -44,6 +44,11 @@ OrderBooks = Mapping[str, Sequence[Levels]]
 """Each symbol's bids and asks as prices and sizes, best first."""
 
 
+def _at_open(order: Order) -> Match:
+    tape = order.instrument.tape
+    return order, tape.cursor.index, tape.open[tape.cursor.index]
+
+
 class MatchingEngine:
     def __init__(
         self,
@@ -84,7 +89,9 @@ class MatchingEngine:
             if self._meet_open(book, bar, matches):
                 trading.append(book)
         ledger.bar_is_open = True
-        if matches:
+        if self._rebalancer.basket:
+            self._take_with_basket(matches)
+        elif matches:
             self._take_in_turn(matches, at_open=True)
         if orders.unreserved:  # once this step's sales have brought their funds
             self._reserve(with_new=True)
@@ -199,7 +206,22 @@ class MatchingEngine:
             if self._orders.released:
                 self._reserve()
             return
-        ranked = self._in_turn(matches)
+        self._take(self._in_turn(matches), at_open)
+
+    def _take_with_basket(self, matches: list[Match]) -> None:
+        """The basket's orders are the newest, so they come last in each turn."""
+        rebalancer, ranked = self._rebalancer, self._in_turn(matches)
+        if ranked:
+            self._take([one for one in ranked if one[0] == REDUCES], at_open=True)
+        if ranked := [one for one in ranked if one[0] != REDUCES]:
+            rebalancer.fill_sales()
+            if not rebalancer.can_wait_its_turn:
+                ranked += self._in_turn(list(map(_at_open, rebalancer.unpack())))
+            self._take(sorted(ranked), at_open=True)
+        if rest := rebalancer.fill_basket():
+            self._take_in_turn(list(map(_at_open, rest)), at_open=True)
+
+    def _take(self, ranked: list[tuple[int, int, Match]], at_open: bool) -> None:
         purchases = [one for turn, _, one in ranked if turn and one[0].sizing == REBALANCE]
         for _, _, (order, bar, price) in ranked:
             if purchases and order is purchases[0][0]:

@@ -111,6 +111,12 @@ class OrderManager:
         if order.type == LIMIT and not order.reduce_only and order.reserved is None:
             self.unreserved.append(order)
 
+    def take_off_book(self, order: Order) -> None:
+        book = self.books[order.instrument.number]
+        book.remove(order)
+        if not book.orders:
+            del self.working[book]
+
     def pending_quantity(
         self, order_type: int, owner: int, number: int, until: Order | None
     ) -> float:
@@ -244,10 +250,7 @@ class OrderManager:
         if order.status == CREATED:
             self.held_back.pop(order, None)
         else:
-            book = self.books[instrument.number]
-            book.remove(order)
-            if not book.orders:
-                del self.working[book]
+            self.take_off_book(order)
         if order.reserved:
             self.release(order)
         order.status, order.reason, order.ended_bar = status, reason, instrument.tape.cursor.index

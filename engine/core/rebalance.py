@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -51,7 +52,7 @@ class Basket(NamedTuple):
     closes_out: NDArray[np.bool_]
 
     def take(self, rows: Any) -> Basket:
-        return Basket(*[column[rows] for column in self])
+        return Basket._make([column[rows] for column in self])
 
 
 class BasketTerms(NamedTuple):
@@ -96,7 +97,7 @@ class Rebalancer:
         self._margin, self._orders, self._sizer, self._limits = margin, orders, sizer, limits
         self._execution, self._log = execution, log
         self.basket: Basket | None = None
-        self._request, self._step = OrderRequest(), -1
+        self._request, self._step, self._sizing = OrderRequest(), -1, REBALANCE
 
     def place(
         self,
@@ -107,18 +108,27 @@ class Rebalancer:
         whole: bool,
     ) -> None:
         """Order each instrument towards its weight of `equity`. One with no price is left out."""
-        self.unpack()
         places, values = np.asarray(numbers, np.intp), np.asarray(weights, float) * max(equity, 0)
-        is_wide = len(places) >= _FEWEST_FOR_ARRAYS and not (whole or self._timeline.growing)
-        suits = is_wide and self._suits_arrays(request, values.min() < 0)
-        if suits and (working := self._orders.working):
-            suits = not np.isin([book.instrument.number for book in working], places).any()
-        if suits and self._place_as_arrays(places, values, request):
+        if not whole and self.place_basket(places, values, request, REBALANCE):
             return
+        self.unpack()
         for number, value in zip(places.tolist(), values.tolist(), strict=True):
             instrument = self._instruments[number]
             if instrument.tape.cursor.index >= 0 and instrument not in self._sizer.delisted:
                 self._sizer.to_value(instrument, value, request, REBALANCE, whole)
+
+    def place_basket(
+        self, numbers: Numbers, values: Floats, request: OrderRequest, sizing: int
+    ) -> bool:
+        """As `OrderSizer.to_value` for each. False, with none placed, unless they suit arrays."""
+        if len(numbers) < _FEWEST_FOR_ARRAYS or self._timeline.growing:
+            return False
+        self.unpack()
+        working = [book.instrument.number for book in self._orders.working]
+        if working and np.isin(working, numbers, kind="table").any():
+            return False
+        suits = self._suits_arrays(request, not self._limits.may_short and values.min() < 0)
+        return suits and self._place_as_arrays(numbers, values, request, sizing)
 
     def fund(self, matches: Sequence[tuple[Order, int, float]]) -> None:
         """Once the sales have filled, shrink what these orders open to fit the buying power."""
@@ -234,14 +244,18 @@ class Rebalancer:
         self._ledger.keep_columns(quotes := Quotes(self._timeline))
         return quotes
 
-    def _place_as_arrays(self, numbers: Numbers, values: Floats, request: OrderRequest) -> bool:
-        """As `OrderSizer.to_value` for each. False if a position holds less than a whole lot."""
+    def _place_as_arrays(
+        self, numbers: Numbers, values: Floats, request: OrderRequest, sizing: int
+    ) -> bool:
+        """False if a position holds less than a whole lot, or an order would be rejected."""
         assert self._terms
         quotes, delisted = self._quotes, self._sizer.delisted
         if delisted or not self._timeline.in_step:
             is_listed = np.ones(len(self._instruments), bool) & (quotes.bars(slice(None)) >= 0)
             is_listed[[one.number for one in delisted]] = False
-            numbers, values = numbers[is_listed[numbers]], values[is_listed[numbers]]
+            if not (is_listed := is_listed[numbers]).all() and sizing != REBALANCE:
+                return False
+            numbers, values = numbers[is_listed], values[is_listed]
         held, lots = self._ledger.columns[0][numbers], _of(self._terms.lots, numbers)
         if has_lots := np.count_nonzero(lots):
             sizes = np.abs(held) * (lots > 0)
@@ -254,6 +268,8 @@ class Rebalancer:
         changes = np.copysign(round_all_down(np.abs(opening), lots), opening)
         if np.count_nonzero(sold):
             changes = add_all(changes, -sold)
+        if sizing != REBALANCE and not (closes_out | (held != 0) | (changes != 0)).all():
+            return False
         if has_lots:
             idle = np.maximum(np.abs(wanted) - np.abs(held + changes), 0) * closes
             meant, left = ((one * (lots > 0)).sum() for one in (np.abs(values), idle))
@@ -262,10 +278,10 @@ class Rebalancer:
             first = self._orders.last_ref + 1
             self._orders.last_ref += len(rows)
             refs = np.arange(first, first + len(rows), dtype=np.int32)
-            self.basket = Basket(numbers[rows], refs, held[rows], changes[rows], closes_out[rows])
-            self._request, self._step = request, self._timeline.clock.index
-            self._sizer.before_order = self.unpack
-            self._record(self.basket, PLACED, ACCEPTED, "")
+            basket = Basket(numbers[rows], refs, held[rows], changes[rows], closes_out[rows])
+            self._request, self._step, self._sizing = request, self._timeline.clock.index, sizing
+            self._keep(basket)
+            self._record(basket, PLACED, ACCEPTED, "")
         return True
 
     def _record(self, basket: Basket, action: int, status: int, reason: str) -> None:
@@ -283,79 +299,152 @@ class Rebalancer:
             reason=log.texts[reason],
         )
 
-    def unpack(self) -> None:
-        """Turn the waiting basket into ordinary orders."""
-        basket, self.basket, self._sizer.before_order = self.basket, None, None
-        if basket is None:
-            return
-        timeline = self._timeline
-        for number, ref, held, change, closes_out in zip(
-            *(c.tolist() for c in basket), strict=True
-        ):
-            instrument, position = self._instruments[number], self._ledger.positions[number]
-            side, cursor = 1 if change > 0 else -1, instrument.tape.cursor
-            sizing = (FIXED, None) if closes_out else (REBALANCE, held)
-            reduces = abs(change) <= -side * held
-            order = Order(
-                ref, position, side, abs(change), self._request, self._step, reduces, *sizing
-            )
-            order.bar = bar = cursor.index - (cursor.steps[cursor.index] > self._step)
-            order.status = ACCEPTED
-            if cursor.steps[bar] != self._step or instrument.tape.arrives_late:
-                order.not_before = timeline.known_at[self._step]
-            self._orders.restore(order)
+    def unpack(self, rows: Any = slice(None)) -> list[Order]:
+        """Turn the waiting basket, or some of its rows, into ordinary orders."""
+        if self.basket is None:
+            return []
+        leaves = np.zeros(len(self.basket.refs), bool)
+        leaves[rows] = True
+        orders = list(map(self._as_order, *(column[leaves].tolist() for column in self.basket)))
+        self._keep(self.basket.take(~leaves))
+        return orders
 
-    def fill_basket(self, step: int) -> None:
-        """As the matching engine would. Orders whose symbol does not trade now are left to it."""
+    def _keep(self, basket: Basket | None) -> None:
+        self.basket = basket if basket and len(basket.refs) else None
+        self._sizer.before_order = self.unpack if self.basket else None
+
+    def _as_order(
+        self, number: int, ref: int, held: float, change: float, closes_out: bool
+    ) -> Order:
+        position, tape = self._ledger.positions[number], self._instruments[number].tape
+        side, cursor = 1 if change > 0 else -1, tape.cursor
+        sizing = (FIXED, None) if closes_out else (self._sizing, held)
+        reduces = abs(change) <= -side * held
+        order = Order(ref, position, side, abs(change), self._request, self._step, reduces, *sizing)
+        order.bar = bar = cursor.index - (cursor.steps[cursor.index] > self._step)
+        order.status = ACCEPTED
+        if cursor.steps[bar] != self._step or tape.arrives_late:
+            order.not_before = self._timeline.known_at[self._step]
+        self._orders.restore(order)
+        return order
+
+    @contextmanager
+    def unpacked(self, instrument: Instrument) -> Iterator[None]:
+        """For a split or a delisting, the instrument's order in the basket is an ordinary one."""
+        basket = self.basket
+        if basket is None:
+            yield
+            return
+        is_own = basket.numbers == instrument.number
+        orders = self.unpack(is_own)
+        self._keep(None)
+        yield
+        for order in orders:
+            if order.alive():
+                self._orders.take_off_book(order)
+            basket = basket._replace(
+                held=np.where(is_own, order.position.quantity, basket.held),
+                changes=np.where(is_own, order.side * order.quantity, basket.changes),
+            ).take(~is_own | order.alive())
+        self._keep(basket)
+
+    def meet_open(self, step: int) -> None:
+        """Unpack the orders that do not simply trade at this step's open."""
         assert self.basket and self._terms
-        basket, quotes, timeline = self.basket, self._quotes, self._timeline
-        if any(timeline.is_fresh(book.tape) for book in self._orders.working):
-            return self.unpack()  # older orders that can fill now take their turn among these
-        waits = quotes.latest("halted", basket.numbers)
+        numbers, quotes, timeline = self.basket.numbers, self._quotes, self._timeline
+        waits = quotes.latest("halted", numbers)
         if not timeline.in_step:
-            is_fresh = quotes.latest("steps", basket.numbers) == step
-            opened = quotes.latest("opens_at", basket.numbers) < timeline.known_at[self._step]
-            if np.count_nonzero(is_fresh & opened):
-                return self.unpack()
-            waits |= ~is_fresh
+            is_fresh = quotes.latest("steps", numbers) == step
+            opened = quotes.latest("opens_at", numbers) < timeline.known_at[self._step]
+            waits |= True if np.count_nonzero(is_fresh & opened) else ~is_fresh
         if self._terms.flat_rates is None:  # rates go by date, and the arrays take one
-            days = quotes.latest("days", basket.numbers)
-            if np.count_nonzero((days != timeline.days[step]) & ~waits):
-                return self.unpack()
-        self.basket = None
+            days = quotes.latest("days", numbers)
+            waits |= bool(np.count_nonzero((days != timeline.days[step]) & ~waits))
         if np.count_nonzero(waits):
-            self.basket, basket = basket.take(waits), basket.take(~waits)
-        self.unpack()
-        paid = opens = quotes.latest("open", basket.numbers)
-        sides = np.sign(basket.changes)
-        if share := self._execution.slip_share:
-            paid = tidy_all(opens + sides * (opens * share))
-        closing = np.maximum(-sides * basket.held, 0)
-        reduces = np.abs(basket.changes) <= closing
-        self._ledger.bar_is_open = True
+            self.unpack(waits)
+
+    def fill_sales(self) -> None:
+        """Fill the basket's orders that only reduce a position."""
+        basket = self.basket
+        assert basket
+        held, changes = basket.held, basket.changes
+        reduces = (held * changes < 0) & (np.abs(changes) <= np.abs(held))
         if len(rows := reduces.nonzero()[0]):
-            self._book(basket.take(rows), paid[rows], opens[rows])
-        if len(rows := (~reduces).nonzero()[0]):
-            if np.count_nonzero(closing[rows]):
-                rows = rows[np.argsort(closing[rows] == 0, kind="stable")]  # reversals first
-            purchases = self._funded(basket.take(rows), closing[rows], paid[rows])
-            if len(left := purchases.changes.nonzero()[0]) < len(rows):
-                purchases, rows = purchases.take(left), rows[left]
-            if len(rows):
-                self._book(purchases, paid[rows], opens[rows])
-        self._ledger.bar_is_open = False
-        return None
+            self._book(sales := basket.take(rows), *self._prices(sales))
+            self._keep(basket.take((~reduces).nonzero()[0]))
+
+    @property
+    def can_wait_its_turn(self) -> bool:
+        """Whether what is left of the basket has no bearing on older orders that open."""
+        basket = self.basket
+        return basket is None or (
+            self._sizing != REBALANCE and min(basket.held.min(), basket.changes.min()) >= 0
+        )
+
+    def fill_basket(self) -> list[Order]:
+        """Fill what is left of it. Returns, unpacked, the orders that need a look at the funds."""
+        if self.basket and not self._sales_only_bring_cash(self.basket):
+            self.fill_sales()
+        if (basket := self.basket) is None:
+            return []
+        if self._sizing != REBALANCE:
+            return self._fill_while_funded(basket)
+        self._keep(None)
+        closing = np.abs(basket.held) * (basket.held * basket.changes < 0)
+        np.minimum(closing, np.abs(basket.changes), out=closing)
+        if np.count_nonzero(closing):
+            rows = np.argsort(closing == 0, kind="stable")  # those that free funds first
+            basket, closing = basket.take(rows), closing[rows]
+        paid, opens = self._prices(basket)
+        basket = self._funded(basket, closing, paid)
+        if len(rows := basket.changes.nonzero()[0]) < len(paid):
+            basket, paid, opens = basket.take(rows), paid[rows], opens[rows]
+        if len(rows):
+            self._book(basket, paid, opens)
+        return []
+
+    def _sales_only_bring_cash(self, basket: Basket) -> bool:
+        """Then a rebalance can count on their proceeds, and be booked in one piece."""
+        assert self._terms
+        is_plain = self._sizing == REBALANCE and self._terms.flat_rates is not None
+        is_plain &= not self._ledger.on_margin
+        return is_plain and not np.count_nonzero(basket.held + basket.changes < 0)
+
+    def _fill_while_funded(self, basket: Basket) -> list[Order]:
+        assert self._terms
+        paid, opens = self._prices(basket)
+        costs = basket.changes * paid
+        if self._terms.flat_rates is None:
+            for rows, *_, amounts in self._charges(basket.numbers, costs > 0, basket.changes, paid):
+                costs[rows] += amounts
+        else:
+            costs *= 1 + _of(self._terms.flat_rates, basket.numbers)
+        funds = self._margin.free_funds(1) * (1 - 1e-12) - len(costs) / GRAINS
+        count = int(costs.cumsum().searchsorted(funds)) if self.can_wait_its_turn else 0
+        if count:
+            self._book(basket.take(slice(count)), paid[:count], opens[:count])
+        self._keep(basket.take(slice(count, None)))
+        return self.unpack()
+
+    def _prices(self, basket: Basket) -> tuple[Floats, Floats]:
+        """What each order pays at the open, and that open."""
+        opens = self._quotes.latest("open", basket.numbers)
+        if share := self._execution.slip_share:
+            return tidy_all(opens + np.sign(basket.changes) * (opens * share)), opens
+        return opens, opens
 
     def _funded(self, basket: Basket, closing: Floats, prices: Floats) -> Basket:
         """As `fund`."""
         terms, buying = self._terms, basket.changes > 0
         assert terms
-        reverses, has_shorts = np.count_nonzero(closing), np.count_nonzero(buying) < len(buying)
+        wanted = np.abs(basket.changes) - closing
+        if reverses := np.count_nonzero(wanted * closing):
+            wanted = add_all(np.abs(basket.changes), -closing)
+        is_long = buying | (wanted == 0)
+        has_shorts = np.count_nonzero(is_long) < len(is_long)
         buying_at = prices * buying
         selling_at = prices - buying_at
-        freed: Any = 0.0
-        if reverses:
-            freed = closing @ buying_at * terms.short + closing @ selling_at * terms.long
+        freed = closing @ buying_at * terms.short + closing @ selling_at * terms.long
 
         def uses(opening: Floats) -> Floats:
             total = opening @ buying_at * terms.long - freed
@@ -366,11 +455,10 @@ class Rebalancer:
             charges = self._charges(basket.numbers, buying, closing + opening, prices)
             return total + sum(amounts.sum() for *_, amounts in charges)
 
-        wanted = add_all(np.abs(basket.changes), -closing) if reverses else np.abs(basket.changes)
-        opening = self._shrunk(wanted, _of(terms.lots, basket.numbers), uses, buying)
+        opening = self._shrunk(wanted, _of(terms.lots, basket.numbers), uses, is_long)
         if opening is wanted:
             return basket
-        sizes = add_all(closing, opening) if reverses else opening
+        sizes = add_all(closing, opening) if reverses else closing + opening
         funded = basket._replace(changes=np.copysign(sizes, basket.changes))
         if np.count_nonzero(is_gone := sizes == 0):
             self._record(basket.take(is_gone), CHANGED, CANCELED, SHRUNK)
@@ -417,6 +505,8 @@ class Rebalancer:
             notional=notional,
             **costs,
         )
+        if self._orders.on_change:  # one is enough to wake the strategy
+            self._orders.on_change(int(numbers[0]))
 
     def _record_charges(
         self, numbers: Numbers, buying: NDArray[np.bool_], quantities: Floats, prices: Floats

@@ -50,7 +50,7 @@ class OrderSizer:
         self.halted_because: str | None = None
         """Why orders that open a position are rejected for now."""
         self.delisted: set[Instrument] = set()
-        self.before_order: Callable[[], None] | None = None
+        self.before_order: Callable[[], object] | None = None
 
     def by_size(
         self, instrument: Instrument, side: int, size: float, request: OrderRequest

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,14 +27,6 @@ def _carried(steps: Any, values: Any, before: float, length: int) -> Floats:
     return np.concatenate(([before], values)).repeat(edges[1:] - edges[:-1])
 
 
-def by_instrument(numbers: NDArray[Any]) -> Steps:
-    """The sequence that groups events by instrument, each group's oldest first."""
-    # A stable sort of 16-bit numbers takes linear time.
-    return np.argsort(
-        numbers.astype(np.int16 if numbers.max(initial=0) < 2**15 else int), kind="stable"
-    )
-
-
 def equity_columns(
     broker: Broker, events: EventColumns, steps: Steps, length: int
 ) -> dict[str, Floats]:
@@ -50,15 +43,15 @@ def equity_columns(
         own = labels == texts.get(name, -1)
         return amounts[own], flow_rows[own]
 
-    grains = np.rint(broker.ledger.starting_cash * GRAINS) + running(
-        np.rint(events["amount"] * GRAINS)
-    )
+    grains = events["amount"] * GRAINS
+    grains = np.rint(broker.ledger.starting_cash * GRAINS) + running(np.rint(grains, out=grains))
     cash = grains / GRAINS
     equity, invested = cash.copy(), np.zeros(length)
     for _, value, notional in holdings(broker, events, steps, length):
         equity += value
         invested += np.abs(notional)
-    costs = events["commission"] + events["tax"] + events["slippage"]
+    costs = events["commission"] + events["tax"]
+    costs += events["slippage"]
     for paid, rows in flows("borrow"), flows(FUNDING):
         costs[rows] -= paid
     columns = {"cash": cash, "equity": equity, "invested": invested, "costs": running(costs)}
@@ -72,14 +65,15 @@ def holdings(
     broker: Broker, events: EventColumns, steps: Steps, length: int
 ) -> Iterator[tuple[Instrument, Floats, Floats]]:
     """Each instrument that was held, with its position's value and notional at each step."""
-    numbers = np.where(events["kind"] == CASH_FLOW, -1, events["instrument"])
-    flows, *counts = np.bincount(numbers + 1, minlength=1).tolist()
-    rows = by_instrument(numbers)[flows:]
-    column, steps, start = cache(events[rows].__getitem__), steps[rows], 0
-    for instrument, count in zip(broker.instruments, counts, strict=False):
-        if not count:
+    rows, numbers = events.by_instrument
+    if (is_flow := events["kind"] == CASH_FLOW).any():
+        rows, numbers = rows[is_kept := ~is_flow[rows]], numbers[is_kept]
+    edges = numbers.searchsorted(np.arange(len(broker.instruments) + 1, dtype=np.int32)).tolist()
+    column, steps = cache(events[rows].__getitem__), steps[rows]
+    for instrument, (start, stop) in zip(broker.instruments, pairwise(edges), strict=True):
+        if start == stop:
             continue
-        own, start = slice(start, start + count), start + count
+        own = slice(start, stop)
         marks = _marks(instrument, length)
         if broker.timeline.has_longer_bars:
             marks = _with_early_opens(marks, instrument, steps[own], column("bar")[own])

@@ -207,9 +207,9 @@ class Statement:
     def traded_both_ways(self) -> bool:
         """Whether any symbol was both bought and sold."""
         numbers, is_buy = self._fills["instrument"], self._fills["quantity"] > 0
-        sides = np.zeros((2, len(self._broker.instruments)), bool)
-        sides[is_buy.view(np.int8), numbers] = True
-        return bool(sides.all(axis=0).any())
+        sides = np.zeros(2 * len(self._broker.instruments), bool)
+        sides[2 * numbers + is_buy] = True
+        return bool((sides[::2] & sides[1::2]).any())
 
     @property
     def fill_values(self) -> Floats:

@@ -12,7 +12,6 @@ from foretrade.engine.core.amounts import Floats, tidy_all
 from foretrade.engine.core.broker import Broker
 from foretrade.engine.core.events import CASH_FLOW, FILL, SPLIT, EventColumns
 from foretrade.engine.core.tape import view
-from foretrade.engine.results.equity import by_instrument
 
 
 class Trades:
@@ -20,13 +19,12 @@ class Trades:
 
     def __init__(self, broker: Broker, events: EventColumns) -> None:
         self._broker, self._events, instruments = broker, events, broker.instruments
-        numbers = events["instrument"]
-        self._rows = rows = by_instrument(numbers)[np.count_nonzero(numbers < 0) :]
-        self._number = number = numbers[rows]
+        self._rows, self._number = rows, number = events.by_instrument
         position, least = events["position"], np.array([one.closing_lot for one in instruments])
         side = (position > 0).view(np.int8) - (position < 0).view(np.int8)
-        small = np.flatnonzero(np.abs(position) < least.max(initial=0))
-        side[small] *= np.abs(position[small]) >= least[numbers[small]]
+        most = least.max(initial=0)
+        small = np.flatnonzero((position < most) & (position > -most) & (side != 0))
+        side[small] *= np.abs(position[small]) >= least[events[small]["instrument"]]
         side, kind = side[rows], self._column("kind")
         self._is_fill, self._is_split = kind == FILL, kind == SPLIT
         is_first = np.append(True, number[1:] != number[:-1])[: len(rows)]
@@ -37,7 +35,7 @@ class Trades:
         self._side, self._was_open, self._opens = side, before != 0, opens
         self._opening, self._closing = np.flatnonzero(opens), np.flatnonzero(closes)
         self.count = len(self._opening)
-        self.instrument, self.side = number[opens], side[opens].astype(float)
+        self.instrument, self.side = number[opens].astype(np.intp), side[opens].astype(float)
         self.closed = self._opening.searchsorted(self._closing) - 1
         """The trades that have closed."""
         self._is_spot = np.array([not one.is_contract for one in instruments])

@@ -76,13 +76,12 @@ class RebalancingStrategy(PlannedStrategy):
 
     def held_weights(self) -> Values:
         """Each position's notional as a fraction of equity."""
-        equity, notional = self.router.equity(), self.router.notional
-        values = np.array([lane.position.size and notional(lane.number) for lane in self.lanes])
-        return values / (equity if equity > 0 else np.inf)
+        equity = self.router.equity()
+        return self.router.notionals() / (equity if equity > 0 else np.inf)
 
     def trade_to(self, weights: Values, label: str = "rebalance") -> None:
         """A symbol whose weight is NaN is left alone."""
-        numbers = np.flatnonzero(~np.isnan(weights))
+        numbers = (weights == weights).nonzero()[0]
         self.router.rebalance(numbers, weights[numbers], label)
 
     def note_close(self, number: int) -> None:

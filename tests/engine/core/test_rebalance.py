@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 from foretrade.engine.backtesting.simulate import simulate
 from foretrade.engine.core.config import BrokerConfig
+from foretrade.engine.core.execution import Execution
 from foretrade.engine.core.rebalance import Rebalancer
 from foretrade.feeds.bars import DAY, Bars
+from foretrade.strategies.hold import BuyAndHold
 from foretrade.strategies.planned import PlannedStrategy
 from support import random_walk
 from support.scripts import play
@@ -31,6 +33,12 @@ class InOneCall(PlannedStrategy):
     def act_on_account(self, step):
         numbers = np.flatnonzero(~np.isnan(self.p.weights[step]))
         self.router.rebalance(numbers, self.p.weights[step][numbers], "rebalance")
+
+
+class InTurn(InOneCall):
+    def act_on_account(self, step):
+        numbers = np.flatnonzero(~np.isnan(self.p.weights[step]))
+        self.router.to_percents(numbers, self.p.weights[step][numbers], "rebalance")
 
 
 class OneByOne(bt.Strategy):
@@ -77,13 +85,35 @@ def test_its_fills_are_those_of_its_orders_one_by_one(seed, shorts, broker):
     assert not ours.counts["refused"]
 
 
-@given(st.integers(0, 10**6), st.sampled_from([0.9, 1, 2.3]), st.booleans(), BROKERS, st.booleans())
-def test_keeping_its_orders_as_arrays_changes_nothing(seed, gross, shorts, broker, ragged):
-    arrays = statement_of(InOneCall, seed, gross, shorts, broker, ragged)
+def assert_same_without_arrays(run):
+    arrays = run()
     with patch.object(Rebalancer, "_suits_arrays", return_value=False):
-        orders = statement_of(InOneCall, seed, gross, shorts, broker, ragged)
+        orders = run()
     for name in "orders", "fills", "equity", "trades", "positions":
         pd.testing.assert_frame_equal(getattr(arrays, name), getattr(orders, name), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [InOneCall, InTurn])
+@given(st.integers(0, 10**6), st.sampled_from([0.9, 1, 2.3]), st.booleans(), BROKERS, st.booleans())
+def test_keeping_its_orders_as_arrays_changes_nothing(kind, seed, gross, shorts, broker, ragged):
+    assert_same_without_arrays(lambda: statement_of(kind, seed, gross, shorts, broker, ragged))
+
+
+@pytest.mark.parametrize("costs", [{"commission": 0.001}, {"market": "us", "slippage": 0.002}])
+def test_buy_and_hold_trades_its_listings_and_delistings_as_arrays(costs):
+    rng, bars = np.random.default_rng(1), []
+    for number in range(30):
+        frame = random_walk(60, number)[rng.random(60) > 0.04]
+        frame = frame.iloc[max(number - 15, 0) : 25 + number if number < 3 else None]
+        bars.append(Bars(f"S{number}", frame, DAY))
+    config = BrokerConfig.model_validate({"cash": 1e6, "lot": 0, "delisted_after": 3, **costs})
+
+    def run():
+        return simulate(bars, BuyAndHold, {}, config).statement
+
+    assert_same_without_arrays(run)
+    with patch.object(Execution, "fill", autospec=True, side_effect=Execution.fill) as one_by_one:
+        assert run().counts["fills"] > 4 * one_by_one.call_count > 0
 
 
 def rebalancing(*weights):

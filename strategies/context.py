@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from foretrade.feeds.bars import Bars
     from foretrade.feeds.series import Series
     from foretrade.feeds.universe import Universe
+    from foretrade.strategies.expressions.sharing import SharedValues
 
 
 class Cache(Protocol):
@@ -87,5 +88,7 @@ class Context:
     """The entry's named forecasters, which every expression can read."""
     outputs: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
     """Forecasts that a study has already made, by forecaster and symbol."""
+    shared: SharedValues | None = None
+    """What a study's other variants have worked out."""
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     """The user's functions, by name: `f(20)` in an expression calls `f(frame, 20)`."""

@@ -64,6 +64,7 @@ class Panel:
                 functions=self.context.functions,
                 peers=self,
                 number=number,
+                shared=self.context.shared,
             )
             for number, one in enumerate(bars)
         ]

@@ -150,8 +150,12 @@ class Runner:
         bars: list[Bars],
         series: Mapping[str, Series],
         code: UserCode | None = None,
+        **more: Any,
     ) -> Iterator[Built]:
-        """The plan's class and parameters. Run it inside the block, which locates its errors."""
+        """The plan's class and parameters. Run it inside the block, which locates its errors.
+
+        `more` are fields of its `Context`.
+        """
         code = code or UserCode.of(plan.entry, plan.folder)
         with plan.pointing():
             if plan.entry.form == "class":
@@ -159,12 +163,14 @@ class Runner:
                     yield built
             else:
                 symbols = [one.symbol for one in bars]
-                context = replace(self._context(plan, bars, series), code=code)
+                context = self._context(plan, bars, series, code=code, **more)
                 columns = _columns(bars, context.universe)
                 check_strategy(plan.entry, columns, load_model=False, symbols=symbols)
                 yield build_strategy(plan.entry, context)
 
-    def _context(self, plan: Plan, bars: list[Bars], series: Mapping[str, Series]) -> Context:
+    def _context(
+        self, plan: Plan, bars: list[Bars], series: Mapping[str, Series], **more: Any
+    ) -> Context:
         broker = plan.entry.broker
         return Context(
             series=series,
@@ -177,6 +183,7 @@ class Runner:
             jobs=self.jobs,
             progress=self.progress,
             cache=self.cache,
+            **more,
         )
 
     def _once(self, load: Callable[..., Any], config: Any, folder: Any, *more: Any) -> Any:

@@ -56,6 +56,9 @@ def log_growth(returns: Floats) -> Floats:
 
 def pooled(parts: Iterable[tuple[Times, Floats | float]], clock: Times) -> Floats:
     """At each time of the clock, the mean of the series that have a value then."""
+    match parts := list(parts):
+        case [(_, np.ndarray() as values)] if len(values) == len(clock):
+            return values + 0.0
     sums, counts = np.zeros(len(clock)), np.zeros(len(clock))
     for times, values in parts:
         places = slice(None) if len(times) == len(clock) else clock.searchsorted(times)
@@ -94,7 +97,7 @@ def riskless_returns(times: pd.DatetimeIndex, rate: float) -> Floats | float:
 
 def excess_returns(returns: Floats, riskless: Floats | float) -> Floats:
     """The returns above those of cash. Rounding leaves an idle account exactly none."""
-    return (returns - riskless).round(10) if np.any(riskless) else returns
+    return (returns - riskless).round(10) if np.count_nonzero(riskless) else returns
 
 
 def by_stamp(values: Floats, stamps: Times | None) -> Floats:
@@ -120,28 +123,39 @@ def performance(
 
     The CAGR is of the returns `after_tax`, if they are given.
     """
-    excess = by_stamp(excess_returns(returns, riskless), stamps)
-    count = len(excess)
     falls = drawdowns(returns)
     max_drawdown = float(falls.min(initial=0))
     peaks = np.flatnonzero(falls > -1e-12)
-    mean = float(excess.mean()) if count else 0.0
-    deviation = float(excess.std(ddof=1)) if count > 1 else None
-    downside = math.sqrt(np.square(np.minimum(excess, 0)).mean()) if count > 1 else None
-    cagr = _annual_rate(float(np.prod(1 + (returns if after_tax is None else after_tax))), years)
-    root = math.sqrt(periods * count / len(returns)) if count else 0.0
+    cagr = annual_rate(float(np.prod(1 + (returns if after_tax is None else after_tax))), years)
     return {
         "cagr": cagr,
-        "volatility": None if deviation is None else deviation * root,
-        "sharpe": ratio(mean * root, deviation),
-        "sortino": ratio(mean * root, downside),
+        **risk_figures(returns, periods, riskless, stamps),
         "max_drawdown": max_drawdown,
         "longest_drawdown_bars": int(np.diff(peaks, prepend=-1, append=len(returns)).max()) - 1,
         "calmar": ratio(cagr, -max_drawdown),
     }
 
 
-def _annual_rate(growth: float, years: float) -> float | None:
+def risk_figures(
+    returns: Floats, periods: float, riskless: Floats | float, stamps: Times | None
+) -> dict[str, float | None]:
+    excess = by_stamp(excess_returns(returns, riskless), stamps)
+    count = len(excess)
+    mean = float(excess.sum()) / count if count else 0.0
+    deviation = downside = None
+    if count > 1:
+        moves = excess - mean
+        deviation = math.sqrt(np.square(moves, out=moves).sum() / (count - 1))
+        downside = math.sqrt(np.square(np.minimum(excess, 0, out=moves), out=moves).sum() / count)
+    root = math.sqrt(periods * count / len(returns)) if count else 0.0
+    return {
+        "volatility": None if deviation is None else deviation * root,
+        "sharpe": ratio(mean * root, deviation),
+        "sortino": ratio(mean * root, downside),
+    }
+
+
+def annual_rate(growth: float, years: float) -> float | None:
     try:
         return growth ** (1 / years) - 1
     except (OverflowError, ZeroDivisionError):  # a run of minutes, or of one bar

@@ -356,16 +356,16 @@ class Statement:
         return table[(events["status"] < COMPLETED) & (table["until"] > table["since"])]
 
     @property
-    def trade_returns(self) -> list[tuple[str, int | None, float]]:
-        """Each round trip's symbol, closing stamp and return. An open one is at the last price."""
-        trades, instruments = self._trades, self._broker.instruments
-        sequence, still_open = trades.closing_sequence, np.flatnonzero(trades.is_open)
-        rows = np.append(trades.closed[sequence], still_open)
-        symbols = [instruments[number].symbol for number in trades.instrument[rows].tolist()]
-        stamps = [*trades.last("stamp")[sequence].tolist(), *[None] * len(still_open)]
-        return list(
-            zip(symbols, stamps, (trades.profit / trades.cost_basis)[rows].tolist(), strict=True)
-        )
+    def trade_returns(self) -> tuple[Any, Floats, Any]:
+        """Each round trip's instrument and return, and the stamps of those that have closed.
+
+        The open ones come last, and are at the last price.
+        """
+        trades = self._trades
+        sequence = trades.closing_sequence
+        rows = np.append(trades.closed[sequence], np.flatnonzero(trades.is_open))
+        returns = (trades.profit / trades.cost_basis)[rows]
+        return trades.instrument[rows], returns, trades.last("stamp")[sequence]
 
     @cached_property
     def symbols(self) -> pd.DataFrame:

@@ -3,13 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from foretrade.engine.backtesting.benchmark import Benchmark, benchmark_key
 from foretrade.engine.backtesting.runner import Runner
+from foretrade.engine.config.project import Plan
 from foretrade.engine.results.conduct import Conduct
 from foretrade.engine.results.simulation import Simulation
 from foretrade.engine.studies.datasets import Span
 from foretrade.engine.studies.runs import Figures, VariantRun
-from foretrade.engine.studies.trading import Trace, cut
+from foretrade.engine.studies.trading import TRADE, Trace, cut
 from foretrade.feeds.bars import Bars
 
 
@@ -17,6 +20,7 @@ class Baselines:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._benchmarks: dict[Any, Benchmark] = {}
+        self._keys: dict[int, tuple[Plan, str]] = {}
         self._runs: dict[Any, VariantRun] = {}
         self._figures: dict[tuple[VariantRun, VariantRun], Figures] = {}
         self._notes: dict[str, tuple[int, list[str]]] = {}
@@ -29,7 +33,9 @@ class Baselines:
 
     def benchmark(self, run: VariantRun) -> Benchmark:
         plan = run.request.plan
-        if (key := (id(run.bars), benchmark_key(plan.entry))) not in self._benchmarks:
+        if id(plan) not in self._keys:
+            self._keys[id(plan)] = plan, benchmark_key(plan.entry)
+        if (key := (id(run.bars), self._keys[id(plan)][1])) not in self._benchmarks:
             self._benchmarks[key] = self._runner.benchmark(plan, run.bars)
         return self._benchmarks[key]
 
@@ -70,15 +76,16 @@ class Baselines:
         return run.trading(span) | scores | {"baseline": baseline}
 
 
-def _holds(simulation: Simulation, bars: list[Bars]) -> list[tuple[str, int, float, bool]]:
+def _holds(simulation: Simulation, bars: list[Bars]) -> np.ndarray:
     """Each symbol from its first purchase to the end, as one open trade.
 
     The account's own trades are trimmed and added to, so their returns are not the symbols'.
     """
-    statement, by_symbol, holds = simulation.statement, {one.symbol: one for one in bars}, []
+    statement, holds = simulation.statement, []
+    numbers = {one.symbol: number for number, one in enumerate(bars)}
     fills = statement.fills.assign(value=statement.fill_values).drop_duplicates("symbol")
     for fill in fills.to_dict("records"):
-        one = by_symbol[fill["symbol"]]
+        one = bars[numbers[fill["symbol"]]]
         rows = (
             one.frame.index.searchsorted(fill["time"]),
             one.known_at.searchsorted(simulation.end, "right") - 1,
@@ -86,5 +93,5 @@ def _holds(simulation: Simulation, bars: list[Bars]) -> list[tuple[str, int, flo
         first, last = one.continuous["close"].to_numpy()[list(rows)]
         paid = fill["price"] * (1 + (fill["commission"] + fill["tax"]) / fill["value"])
         growth = one.frame["close"].iloc[rows[0]] / paid * last / first
-        holds.append((one.symbol, simulation.end, float(growth - 1), False))
-    return holds
+        holds.append((numbers[one.symbol], simulation.end, float(growth - 1), False))
+    return np.array(holds, TRADE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from foretrade.engine.config.nodes import Node
-from foretrade.engine.metrics import periods_per_year
+from foretrade.engine.metrics import periods_per_year, years_between
 from foretrade.engine.studies.config import Protocol
 from foretrade.feeds.bars import Bars
 from foretrade.feeds.errors import DataError
@@ -31,8 +32,7 @@ class Span(NamedTuple):
 
     def of(self, clock: Times) -> slice:
         """The bars whose returns fall in the span."""
-        first, stop = np.searchsorted(clock, [self.start, self.end], "right").tolist()
-        return slice(first, stop)
+        return slice(bisect_right(clock.data, self.start), bisect_right(clock.data, self.end))
 
     def parts(self, clock: Times, count: int) -> list[Span]:
         """Consecutive spans of nearly equal numbers of bars."""
@@ -63,6 +63,16 @@ class Dataset:
         timeframe = min(bars.timeframe for bars in self.bars)
         stamps = self.clock_stamps
         return periods_per_year(stamps, timeframe, any(bars.from_exchange for bars in self.bars))
+
+    @cached_property
+    def _years(self) -> dict[Span, float]:
+        return {}
+
+    def years(self, span: Span) -> float:
+        if span not in self._years:
+            times = np.append(span.start, self.clock[span.of(self.clock)])
+            self._years[span] = years_between(times, self.periods)
+        return self._years[span]
 
     @property
     def whole(self) -> Span:

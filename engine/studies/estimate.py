@@ -9,7 +9,7 @@ from typing import Any
 
 from foretrade.engine.studies.design import Design
 from foretrade.engine.studies.lab import Lab, Options
-from foretrade.engine.studies.trading import trade
+from foretrade.engine.studies.trading import SpanTrader
 from foretrade.strategies.pool import Task
 from foretrade.strategies.processes import core_count
 
@@ -29,14 +29,15 @@ def estimate(design: Design, options: Options, tuning: bool = False) -> dict[str
     lab = Lab(design, replace(options, scheduler=None))
     counts, seconds, paces = Counter[str](), 0.0, dict[Any, float]()
     for dataset, spans in lab.data.spans(kind).items():
-        for family, cases in lab.cases(variants, dataset, kind):
+        for family, cases in lab.cases(variants, dataset, kind, check_all=True):
             for span in spans:
                 counts["runs"] += len(cases)
                 bars = sum(len(one.known_at[span.of(one.known_at)]) for one in cases[0].bars)
                 if family is None:
                     for case in cases:
                         if (name := case.variant.base.name) not in paces:
-                            paces[name] = _timed(trade, case.bars, span, [case.request]) / bars
+                            trader = SpanTrader(case.bars, span)
+                            paces[name] = _timed(trader.trade, [case.request]) / bars
                         seconds += paces[name] * bars
                     continue
                 seconds += len(cases) * (_REPLAY_SECONDS + _REPLAY_SECONDS_A_BAR * bars)

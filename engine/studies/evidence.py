@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ from foretrade.engine.studies.forecasts import Gains
 from foretrade.engine.studies.runs import TRADING_METRICS, Figures, VariantRun, merit
 from foretrade.engine.studies.statistics import overfitting
 from foretrade.feeds.time.clock import Times
+
+_VARIANTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -104,20 +107,23 @@ class Calendar:
                 sums += [np.bincount(bars, row * counts, len(self.clock)) for row in gains.values]
         return sums
 
-    def overfitting(self, variants: Iterable[Iterable[tuple[Times, Floats]]]) -> dict[str, Any]:
+    def overfitting(
+        self, variants: Iterable[Iterable[tuple[Times, Floats]]], count: int
+    ) -> dict[str, Any]:
         """The first variant's Sharpe ratio against all, from each data set's excess returns."""
-        rows = (pooled(parts, self.clock) for parts in variants)
-        returns: Any = np.fromiter(rows, np.dtype((float, len(self.clock))))
-        sharpes = overfitting.sharpe_of(
-            returns.sum(axis=1), np.einsum("ij,ij->i", returns, returns), len(self.clock)
-        )
+        rows: Iterator[Floats] = (pooled(parts, self.clock) for parts in variants)
+        first, row = next(rows), np.dtype((float, len(self.clock)))
+        rows = chain([first], rows)
+        sizes = map(len, np.array_split(range(count), -(-count // _VARIANTS_AT_ONCE)))
+        moments = overfitting.Moments.of(np.fromiter(rows, row, size) for size in sizes)
+        sharpes = overfitting.sharpe_of(moments.sums, moments.squares, moments.bars)
         variance = float(sharpes.var(ddof=1)) if len(sharpes) > 1 else 0.0
-        luck = overfitting.luck_sharpe(len(returns), variance)
+        luck = overfitting.luck_sharpe(len(sharpes), variance)
         return {
-            "trials": len(returns),
+            "trials": len(sharpes),
             "luck_sharpe": luck * math.sqrt(self.data.periods),
-            "deflated_sharpe": overfitting.deflated_sharpe(returns[0], luck),
-            "pbo": overfitting.overfitting_probability(returns),
+            "deflated_sharpe": overfitting.deflated_sharpe(first, luck),
+            "pbo": overfitting.overfitting_probability(moments),
         }
 
     def intervals(self, parts: Sequence[Part]) -> dict[str, Any]:

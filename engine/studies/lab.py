@@ -17,26 +17,28 @@ from foretrade.engine.studies.data import StudyData
 from foretrade.engine.studies.datasets import FEWEST_BARS, Dataset, Span
 from foretrade.engine.studies.design import Design, learns
 from foretrade.engine.studies.diagnostics import Diagnostics
-from foretrade.engine.studies.forecasts import Forecasts
 from foretrade.engine.studies.grid import Variant
 from foretrade.engine.studies.resume import Checkpoint
 from foretrade.engine.studies.runs import VariantRun
-from foretrade.engine.studies.trading import Request, Trace, trade
-from foretrade.feeds.bars import Bars
+from foretrade.engine.studies.trading import Case, Invalid, Request, SpanTrader, Trace
 from foretrade.feeds.errors import DataError, UserError
 from foretrade.feeds.folders import cache_folder
 from foretrade.feeds.progress import Progress
 from foretrade.strategies.errors import StrategyError
 from foretrade.strategies.pool import Failure, Flow, Pool, Task
+from foretrade.strategies.sizing import MANAGEMENT_KEYS
 from foretrade.strategies.versions import digest
 
 if TYPE_CHECKING:
-    from foretrade.engine.studies.forecasting import Family, Member, Retable
+    from foretrade.engine.studies.forecasting import Family, Retable
     from foretrade.strategies.forecast.walk import Outputs
 
 # Every run's returns are kept for the tests, and a walk-forward forecaster's output too.
 MAX_BYTES = 4_000_000_000
-_BARS_A_TASK = 50_000
+# A task trades about so many bars, or more where that leaves `_MANY_TASKS`.
+_BARS_A_TASK, _MOST_BARS_A_TASK, _MANY_TASKS = 50_000, 500_000, 40
+# Between rules or classes, these change nothing but the trades.
+_TRADING_KEYS = {"params", "rules", "short", "fill", *MANAGEMENT_KEYS}
 # Fitting to a bar is at least as much work as trading this many.
 _BARS_A_FIT = 10
 
@@ -56,18 +58,6 @@ class Options:
     """Changes each table of features and outcomes, to test a paper's labels."""
     errors: bool = False
     """Keep the size of each price forecast's error."""
-
-
-@dataclass(eq=False)
-class Case:
-    """One variant on one data set."""
-
-    variant: Variant
-    dataset: Dataset
-    bars: list[Bars]
-    request: Request
-    member: Member | None = None
-    forecasts: Forecasts | None = None
 
 
 class Lab:
@@ -101,12 +91,17 @@ class Lab:
             self._checkpoint.save() if kind else self._checkpoint.discard()
         self.pool.close(abandon=kind is not None)
 
-    def runs(self, variants: Sequence[Variant], kept: int = 0) -> Runs:
-        """Each variant, walk-forward over all of each data set."""
+    def runs(self, variants: Sequence[Variant], kept: int = 0, measured: bool = False) -> Runs:
+        """Each variant, walk-forward over all of each data set.
+
+        Runs that are to be `measured` over all of it are so as they end, while others trade.
+        """
         runs: Runs = {}
 
-        def keep(variant: Variant, _: Span, run: VariantRun) -> None:
+        def keep(variant: Variant, span: Span, run: VariantRun) -> None:
             runs[variant, run.dataset] = run
+            if measured:
+                run.trading(span)
 
         self.evaluate(variants, "walk_forward", keep, kept)
         return runs
@@ -153,14 +148,28 @@ class Lab:
         self.pool.run(flows, bars * len(variants) * (_BARS_A_FIT if fits else 1))
 
     def cases(
-        self, variants: Sequence[Variant], dataset: Dataset, kind: str, spans: int = 0
+        self,
+        variants: Sequence[Variant],
+        dataset: Dataset,
+        kind: str,
+        spans: int = 0,
+        check_all: bool = False,
     ) -> list[tuple[Family | None, list[Case]]]:
-        """The variants in groups that share their bars and, if they forecast, their fits."""
+        """The variants in groups that share their bars and, if they forecast, their fits.
+
+        Of those that differ only in how they trade, just one is checked here, unless `check_all`.
+        """
         groups: dict[tuple[Family | None, int], list[Case]] = defaultdict(list)
         families, ranked = None, self.design.config.metric in RANKING_METRICS
+        layers = [dataset.layer] if dataset.layer.children else []
+        firsts: dict[tuple[Any, ...], Case] = {}
         for variant in variants:
+            if (first := firsts.get(alike := _apart_from_trading(variant))) and not check_all:
+                request = replace(first.request, own_plan=partial(variant.plan, *layers))
+                groups[None, id(first.bars)].append(Case(variant, dataset, first.bars, request))
+                continue
             try:
-                plan = variant.plan(*([dataset.layer] if dataset.layer.children else []))
+                plan = variant.plan(*layers)
                 bars = self.data.bars_of(plan, dataset)
                 series = self.runner.series(plan, bars)
                 self.data.notes |= dict.fromkeys(
@@ -178,6 +187,8 @@ class Lab:
                         prepared = families.add(plan.entry, bars, params["context"], ranked)
                     made, case.member, case.forecasts = prepared
                     case.request = replace(case.request, outputs=made)
+                elif plan.entry.form in ("rules", "class") and not plan.entry.universe:
+                    firsts[alike] = case
                 groups[case.member and case.member.family, id(bars)].append(case)
             except UnknownMaintenance:
                 raise
@@ -218,24 +229,30 @@ class Lab:
     def _trade(self, cases: list[Case], span: Span, keep: Keep) -> Iterator[Task]:
         def done(batch: list[Case], number: int, trace: Trace | Failure) -> None:
             case = batch[number]
-            self.diagnostics.work["runs"] += 1
+            self.diagnostics.work["runs"] += not isinstance(trace, Invalid)
             if self._checkpoint and _can_resume(case) and isinstance(trace, Trace):
-                self._checkpoint.put(case.request, case.bars, span, trace)
+                self._checkpoint.put(case, span, trace)
             self._finish(case, span, keep, trace)
 
         left = []
         for case in cases:
             checkpoint = self._checkpoint if _can_resume(case) else None
-            if checkpoint and (trace := checkpoint.get(case.request, case.bars, span)):
+            if checkpoint and (trace := checkpoint.get(case, span)):
                 self._finish(case, span, keep, trace)
             else:
                 left.append(case)
-        size = min(8, _BARS_A_TASK // sum(map(len, left[0].bars)) + 1) if left else 1
+        if not left:
+            return
+        trader, bars = SpanTrader(left[0].bars, span), sum(map(len, left[0].bars))
+        size = max(
+            min(8, _BARS_A_TASK // bars + 1),
+            min(len(left) // _MANY_TASKS, _MOST_BARS_A_TASK // bars),
+        )
         for batch in (left[at : at + size] for at in range(0, len(left), size)):
             requests = [case.request for case in batch]
             # Another process cannot rebuild a class that was typed into this one.
             local = any(isinstance(one.plan.entry.class_, type) for one in requests)
-            yield Task(trade, (batch[0].bars, span), requests, partial(done, batch), local)
+            yield Task(SpanTrader.trade, (trader,), requests, partial(done, batch), local)
 
     def _finish(self, case: Case, span: Span, keep: Keep, trace: Trace | Failure) -> None:
         if isinstance(trace, Trace) and not len(trace.returns.before_tax):
@@ -291,6 +308,12 @@ class Lab:
                 f"{count:,} variants on {bars:,} bars would need {size / 1e9:,.1f} GB of "
                 f"memory, and the limit is {MAX_BYTES / 1e9:g}. Use fewer of either"
             )
+
+
+def _apart_from_trading(variant: Variant) -> tuple[Any, ...]:
+    """The same for variants that have the same data and account."""
+    others = (one for one in variant.layers if one[0].partition(".")[0] not in _TRADING_KEYS)
+    return id(variant.base), *((key, id(node)) for key, node in others)
 
 
 def _can_resume(case: Case) -> bool:

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 
-from foretrade.engine.metrics import performance, years_between
+from foretrade.engine.metrics import drawdowns
 from foretrade.engine.metrics.performance import (
     Floats,
     Returns,
+    annual_rate,
     excess_returns,
     log_growth,
+    risk_figures,
     riskless_returns,
 )
 from foretrade.engine.studies.config import TradingMetric
 from foretrade.engine.studies.datasets import Dataset, Span
 from foretrade.engine.studies.forecasts import Forecasts, Succession
-from foretrade.engine.studies.trading import Request, Trace
+from foretrade.engine.studies.trading import Request, Trace, by_symbol
 from foretrade.feeds.bars import Bars
 from foretrade.feeds.time.clock import Times, merged
 from foretrade.strategies.trades import acarr
@@ -61,24 +62,6 @@ def mean_figures(parts: Sequence[Figures], weights: Sequence[float] | None = Non
     return means
 
 
-def account_figures(
-    returns: Returns, times: Times, periods: float, riskless: Floats | float, stamps: Times
-) -> Figures:
-    """`times` has the close before the first return too."""
-    found = performance(
-        returns.before_tax,
-        periods,
-        years_between(times, periods),
-        riskless,
-        returns.after_tax,
-        stamps,
-    )
-    if np.any(riskless) and not excess_returns(returns.before_tax, riskless).any():
-        found |= {"sharpe": 0.0, "sortino": 0.0}  # `merit` would take None for a gain with no risk
-    kept = {name: found[name] for name in ("cagr", "sharpe", "sortino", "max_drawdown")}
-    return {"total_return": float(np.prod(1 + returns.after_tax) - 1), **kept}
-
-
 @dataclass(eq=False)
 class VariantRun:
     dataset: Dataset
@@ -104,8 +87,10 @@ class VariantRun:
         clock = self.dataset.clock
         if self.bars is self.dataset.bars:
             first, rows = int(clock.searchsorted(self.trace.start, "right")), span.of(clock)
-            values = np.zeros(rows.stop - rows.start)
             low, high = max(first, rows.start), min(first + len(own), rows.stop)
+            if (low, high) == (rows.start, rows.stop):
+                return own[low - first : high - first]
+            values = np.zeros(rows.stop - rows.start)
             if low < high:
                 values[low - rows.start : high - rows.start] = own[low - first : high - first]
             return values
@@ -137,28 +122,43 @@ class VariantRun:
     def _figures(self) -> dict[Span, Figures]:
         return {}
 
-    def trading(self, span: Span) -> Figures:
-        if span not in self._figures:
-            self._figures[span] = self._trading(span)
+    def trading(self, span: Span, metric: str | None = None) -> Figures:
+        """All the figures, or as few as `merit` needs for the metric."""
+        if span in self._figures:
+            return dict(self._figures[span])
+        returns = self.returns(span)
+        if metric and (figures := _MEASURES[metric](self, span, returns))[metric] is not None:
+            return figures
+        falls = drawdowns(returns.before_tax[returns.before_tax != 0])
+        self._figures[span] = (
+            self._growth(span, returns)
+            | self._risk(span, returns)
+            | {"max_drawdown": float(falls.min(initial=0))}
+            | self._trades(span, returns)
+        )
         return dict(self._figures[span])
 
-    def _trading(self, span: Span) -> Figures:
-        times, periods = np.append(span.start, self.times(span)), self.dataset.periods
-        stamps = self.dataset.clock_stamps[span.of(self.dataset.clock)]
-        figures = account_figures(self.returns(span), times, periods, self.riskless(span), stamps)
-        by_symbol, closed = defaultdict(list), []
-        for symbol, end, result, is_closed in self.trace.trades:
-            if span.start < end <= span.end:
-                by_symbol[symbol].append(result)
-                closed += [result] if is_closed else []
-        years = years_between(times, periods)
-        rates = [
-            acarr(np.array(results), years) for results in by_symbol.values() if years > 1 / 12
-        ]
-        return figures | {
+    def _growth(self, span: Span, returns: Returns) -> Figures:
+        growth = float((1 + returns.after_tax).prod())
+        return {"total_return": growth - 1, "cagr": annual_rate(growth, self.dataset.years(span))}
+
+    def _risk(self, span: Span, returns: Returns) -> Figures:
+        data, riskless = self.dataset, self.riskless(span)
+        if np.count_nonzero(riskless) and not excess_returns(returns.before_tax, riskless).any():
+            return {"sharpe": 0.0, "sortino": 0.0}  # `merit` would take None for a riskless gain
+        stamps = data.clock_stamps[span.of(data.clock)]
+        found = risk_figures(returns.before_tax, data.periods, riskless, stamps)
+        return {name: found[name] for name in ("sharpe", "sortino")}
+
+    def _trades(self, span: Span, _: Returns) -> Figures:
+        trades, years = self.trace.trades, self.dataset.years(span)
+        inside = (span.start < trades["end"]) & (trades["end"] <= span.end)
+        results, closed = trades["return"][inside], trades["return"][inside & trades["is_closed"]]
+        rates = (acarr(results[rows], years) for _, rows in by_symbol(trades["symbol"][inside]))
+        return {
             "acarr": sum(rates) / len(self.bars) if years > 1 / 12 else None,
             "trades": len(closed),
-            "win_rate": sum(result > 0 for result in closed) / len(closed) if closed else None,
+            "win_rate": int(np.count_nonzero(closed > 0)) / len(closed) if len(closed) else None,
         }
 
     def scores(self, span: Span) -> Figures:
@@ -166,3 +166,10 @@ class VariantRun:
         parts = self.forecasts.scores(span) if self.forecasts else []
         counts = [part["count"] for part in parts]
         return mean_figures(parts, counts) | {"count": sum(counts)} if parts else {}
+
+
+_MEASURES: dict[str, Callable[[VariantRun, Span, Returns], Figures]] = {
+    **dict.fromkeys(("total_return", "cagr"), VariantRun._growth),
+    **dict.fromkeys(("sharpe", "sortino"), VariantRun._risk),
+    "acarr": VariantRun._trades,
+}

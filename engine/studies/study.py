@@ -84,7 +84,7 @@ def run_study(design: Design, options: Options | None = None) -> StudyResult:
                 blocks, config.metric, "windows" if by_window else "data sets", config.alpha
             ),
             "pairs": pair_tests(blocks, config.metric, overlapping=kind == "monte_carlo"),
-            "overfitting": calendar.overfitting(excess)
+            "overfitting": calendar.overfitting(excess, len(parts))
             | {"intervals": calendar.intervals(parts[0])},
             "roc": _curves(variants, datasets, measured),
             "benchmark": {"name": parts[0][0].rival},

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import sys
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from foretrade.engine.backtesting.runner import Built, Runner
+from foretrade.engine.backtesting.runner import Runner
 from foretrade.engine.backtesting.simulate import simulate
+from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode
 from foretrade.engine.core.instrument import UnknownMaintenance
@@ -22,10 +24,20 @@ from foretrade.engine.metrics.performance import Returns
 from foretrade.engine.results.conduct import Conduct, conduct_of
 from foretrade.engine.results.simulation import Simulation
 from foretrade.engine.results.summary import account_returns, closes_of, deposits_of
-from foretrade.engine.studies.datasets import Span
+from foretrade.engine.studies.datasets import Dataset, Span
+from foretrade.engine.studies.grid import Variant
 from foretrade.feeds.bars import Bars
+from foretrade.feeds.errors import UserError
 from foretrade.feeds.series import Series
+from foretrade.strategies.expressions.sharing import SharedValues
 from foretrade.strategies.pool import Failure
+
+if TYPE_CHECKING:
+    from foretrade.engine.studies.forecasting import Member
+    from foretrade.engine.studies.forecasts import Forecasts
+
+TRADE = np.dtype([("symbol", "i8"), ("end", "i8"), ("return", "f8"), ("is_closed", "?")])
+"""A round trip: its symbol's place among the bars, and its end as `known_at`."""
 
 
 class Trace(NamedTuple):
@@ -34,8 +46,8 @@ class Trace(NamedTuple):
     start: int
     """When it could first decide, as `known_at`."""
     end: int
-    trades: list[tuple[str, int, float, bool]]
-    """Each round trip's symbol, its end as `known_at`, its return, and whether it was closed."""
+    trades: np.ndarray
+    """Of `TRADE`."""
     cash: float
     """What it started with."""
     refused: int
@@ -47,35 +59,29 @@ class Trace(NamedTuple):
     returns: Returns
     """One for each bar after `start`."""
 
-    def packed(self) -> np.ndarray:
-        head = json.dumps([*self[:-1], self.returns.is_taxed]).encode()
-        rows = np.array(self.returns if self.returns.is_taxed else self.returns[:1])
-        return np.frombuffer(head + b"\0" + rows.tobytes(), np.uint8)
+    def packed(self) -> bytes:
+        """As JSON, and then the arrays. Nothing is pickled."""
+        head = json.dumps([*self._replace(trades=len(self.trades))[:-1], self.returns.is_taxed])
+        rows = map(np.ascontiguousarray, self.returns[: 1 + self.returns.is_taxed])
+        return b"".join([head.encode(), b"\0", self.trades.tobytes(), *(one.data for one in rows)])
 
     @classmethod
-    def unpacked(cls, array: np.ndarray) -> Trace:
-        head, _, numbers = array.tobytes().partition(b"\0")
-        *fields, conduct, is_taxed = json.loads(head)
-        rows = list(np.frombuffer(numbers).reshape(1 + is_taxed, -1))
-        return cls._make([*fields, Conduct(*conduct), Returns(rows[0], rows[-1])])
+    def unpacked(cls, packed: bytes) -> Trace:
+        head, _, arrays = packed.partition(b"\0")
+        start, end, count, *fields, conduct, is_taxed = json.loads(head)
+        trades = np.frombuffer(arrays, TRADE, count)
+        rows = list(np.frombuffer(arrays[trades.nbytes :]).reshape(1 + is_taxed, -1))
+        returns = Returns(rows[0], rows[-1])
+        return cls._make([start, end, trades, *fields, Conduct(*conduct), returns])
 
     @classmethod
     def of(cls, simulation: Simulation, bars: list[Bars], conduct: Conduct) -> Trace:
         statement = simulation.statement
-        clocks = {one.symbol: (one.frame.index.asi8.data, one.known_at.data) for one in bars}
-        trades = []
-        for symbol, stamp, result in statement.trade_returns:
-            stamps, known_at = clocks[symbol]
-            if stamp is None:
-                closed = simulation.end
-            else:  # a delisted symbol is settled after its last bar
-                closed = stamp if stamp > stamps[-1] else known_at[bisect_left(stamps, stamp)]
-            trades.append((symbol, closed, result, stamp is not None))
         refused = statement.counts["refused"]
         return cls(
             simulation.start,
             simulation.end,
-            trades,
+            _trades_of(simulation, bars),
             statement.starting_cash,
             refused,
             refused and statement.refused_because(WARMING_UP),
@@ -86,6 +92,26 @@ class Trace(NamedTuple):
         )
 
 
+def _trades_of(simulation: Simulation, bars: list[Bars]) -> np.ndarray:
+    symbols, returns, stamps = simulation.statement.trade_returns
+    trades, closed = np.zeros(len(symbols), TRADE), len(stamps)
+    trades["symbol"], trades["end"], trades["return"] = symbols, simulation.end, returns
+    trades["end"][:closed], trades["is_closed"][:closed] = stamps, True
+    for number, rows in by_symbol(symbols[:closed]):
+        own = bars[number].frame.index.asi8
+        rows = rows[stamps[rows] <= own[-1]]  # a delisted symbol is settled after its last bar
+        trades["end"][rows] = bars[number].known_at[own.searchsorted(stamps[rows])]
+    return trades
+
+
+def by_symbol(symbols: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each symbol with its rows, in the sequence in which they first appear."""
+    rows, counts = symbols.argsort(kind="stable"), np.bincount(symbols).tolist()
+    ends = enumerate(zip(counts, accumulate(counts), strict=True))
+    groups = [(number, rows[end - count : end]) for number, (count, end) in ends if count]
+    return sorted(groups, key=lambda group: group[1][0])
+
+
 @dataclass(frozen=True)
 class Request:
     plan: Plan
@@ -93,11 +119,33 @@ class Request:
     code: UserCode | None = None
     outputs: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
     """The forecasts that have been made for it, by forecaster and symbol."""
+    own_plan: Callable[[], Plan] | None = None
+    """Given where `plan` is that of another variant, with the same data and account. The worker
+    then checks the settings."""
+
+    def checked(self) -> Plan:
+        return self.own_plan() if self.own_plan else self.plan
 
     def with_cash(self, cash: float) -> Request:
-        entry = self.plan.entry
+        entry = (plan := self.checked()).entry
         entry = entry.model_copy(update={"broker": entry.broker.model_copy(update={"cash": cash})})
-        return replace(self, plan=replace(self.plan, entry=entry))
+        return replace(self, plan=replace(plan, entry=entry), own_plan=None)
+
+
+@dataclass(eq=False)
+class Case:
+    """One variant on one data set."""
+
+    variant: Variant
+    dataset: Dataset
+    bars: list[Bars]
+    request: Request
+    member: Member | None = None
+    forecasts: Forecasts | None = None
+
+
+class Invalid(Failure):
+    """Settings that were refused before any run."""
 
 
 def cut(bars: list[Bars], span: Span) -> list[Bars]:
@@ -111,39 +159,38 @@ def cut(bars: list[Bars], span: Span) -> list[Bars]:
     ]
 
 
-def trade(
-    bars: list[Bars], span: Span, requests: list[Request], sell_out: bool = False
-) -> list[Trace | Failure]:
-    results: list[Trace | Failure] = []
-    # With no start, a strategy that never warms up is an error, not a flat account.
-    start = span.start if any(one.known_at[0] < span.start for one in bars) else None
-    bars = cut(bars, span)
-    for request in requests:
-        entry = request.plan.entry
+class SpanTrader:
+    """The bars of a span, on which variants trade one after another."""
+
+    def __init__(self, bars: list[Bars], span: Span) -> None:
+        # With no start, a strategy that never warms up is an error, not a flat account.
+        self._start = span.start if any(one.known_at[0] < span.start for one in bars) else None
+        self._bars, self._end = cut(bars, span), span.end
+        self._shared = SharedValues(self._bars)
+
+    def trade(self, requests: list[Request], sell_out: bool = False) -> list[Trace | Failure]:
+        results = []
+        with redirect_stdout(sys.stderr), collector_slowed():
+            for request in requests:
+                results.append(self._trace(request, sell_out))
+                gc.collect(0)  # all of the run is still young, and the next takes its memory
+        return results
+
+    def _trace(self, request: Request, sell_out: bool) -> Trace | Failure:
         try:
-            with redirect_stdout(sys.stderr), _strategy(request, bars) as (strategy, params):
+            plan = request.checked()
+        except UserError as error:
+            return Invalid(str(error))
+        bars, entry, runner = self._bars, plan.entry, Runner(jobs=1, cache=False)
+        made: dict[str, Any] = {"outputs": request.outputs, "shared": self._shared}
+        try:
+            with runner.strategy(plan, bars, request.series, request.code, **made) as built:
+                start = entry.first_decision(bars, self._start)
                 simulation = simulate(
-                    bars,
-                    strategy,
-                    params,
-                    entry.broker,
-                    entry.risk,
-                    entry.first_decision(bars, start),
-                    end=span.end,
-                    sell_out=sell_out,
+                    bars, *built, entry.broker, entry.risk, start, end=self._end, sell_out=sell_out
                 )
-            results.append(Trace.of(simulation, bars, conduct_of(entry, simulation, bars)))
+            return Trace.of(simulation, bars, conduct_of(entry, simulation, bars))
         except UnknownMaintenance:
             raise
         except Exception as error:
-            results.append(Failure.of(error))
-    return results
-
-
-@contextmanager
-def _strategy(request: Request, bars: list[Bars]) -> Iterator[Built]:
-    runner = Runner(jobs=1, cache=False)
-    with runner.strategy(request.plan, bars, request.series, request.code) as (strategy, params):
-        if request.outputs:
-            params = params | {"context": replace(params["context"], outputs=request.outputs)}
-        yield strategy, params
+            return Failure.of(error)

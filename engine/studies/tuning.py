@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, product
@@ -27,7 +28,7 @@ from foretrade.engine.studies.runs import (
     merit,
     sign_of,
 )
-from foretrade.engine.studies.trading import Trace, trade
+from foretrade.engine.studies.trading import TRADE, SpanTrader, Trace
 from foretrade.feeds.errors import UserError
 from foretrade.strategies.pool import Failure
 
@@ -65,11 +66,12 @@ class _Tuning:
     def __init__(self, lab: Lab, first: list[Variant]) -> None:
         self.lab, self.config = lab, lab.design.config
         self.metric, self.in_sample = self.config.metric, self.config.protocol.kind == "in_sample"
-        self.runs, self.tried = lab.runs(first), dict.fromkeys(first)
+        is_whole = self.in_sample and self.metric in TRADING_METRICS
+        self.runs, self.tried = lab.runs(first, measured=is_whole), dict.fromkeys(first)
         sound, self.datasets = lab.survivors(first, "walk_forward")
         self.data = combined(self.datasets)
         self.begin = self.data.whole.start
-        if not self.in_sample or self.metric not in TRADING_METRICS:
+        if not is_whole:
             own = [lab.common_span(one, self.runs, sound) for one in self.datasets]
             self.begin = min(span.start for span in own)
         self.spans = self._on_each(Span(self.begin, self.data.whole.end))
@@ -131,7 +133,7 @@ class _Tuning:
                 for pick in ([] if self.in_sample else picks)
             ],
             "result": self.data.dates(tested) | figures,
-            "overfitting": Calendar(self.data, [past], self.config).overfitting(excess)
+            "overfitting": Calendar(self.data, [past], self.config).overfitting(excess, len(runs))
             | {"intervals": calendar.intervals(parts)},
             "benchmark": {"name": parts[0].rival},
             "verdict": calendar.verdict([parts], figures, "The tuned strategy", label),
@@ -166,7 +168,9 @@ class _Tuning:
             runs = self.lab.runs(new, kept=len(self.tried))
             self.runs |= runs | self.lab.rerun_from_cash(runs, self.spans)
             self.tried |= dict.fromkeys(new)
-        measure = VariantRun.trading if self.metric in TRADING_METRICS else VariantRun.scores
+        measure: Callable[[VariantRun, Span], Figures] = VariantRun.scores
+        if self.metric in TRADING_METRICS:
+            measure = partial(VariantRun.trading, metric=self.metric)
         spans = self._on_each(past)
         runs = self._taxed_at_end(past, variants) if self.metric in _AFTER_TAX else self.runs
         return [
@@ -205,26 +209,29 @@ class _Tuning:
             if _inside(dataset, span := Span(tests[0].start, tests[-1].end)):
                 stints.append((self.runs[variant, dataset], _within(dataset, span)))
         cash = equity = stints[0][0].trace.cash
-        returns, traces = [], []
+        returns, traces, trades, numbers = [], [], [np.zeros(0, TRADE)], dict[str, int]()
         for run, span in stints:
             if run.trace.start >= span.end or equity <= 0:  # still warming up, or ruined
                 idle = np.zeros(len(run.times(span)))
                 returns.append(Returns(idle, idle))
                 continue
             requests = [run.request.with_cash(equity)]
-            (trace,) = trade(run.bars, span, requests, sell_out=span != stints[-1][1])
+            (trace,) = SpanTrader(run.bars, span).trade(requests, sell_out=span != stints[-1][1])
             if isinstance(trace, Failure):
                 raise UserError(trace.message)
             stint = replace(run, trace=trace)
             returns.append(stint.returns(span))
             equity = stint.final_equity(span)
             traces.append(trace)
+            own = np.array([numbers.setdefault(one.symbol, len(numbers)) for one in run.bars])
+            trace.trades["symbol"] = own[trace.trades["symbol"]]  # picks may differ in their data
+            trades.append(trace.trades)
             self.lab.diagnostics.count_refusals(trace)
         before, after = map(np.concatenate, zip(*returns, strict=True))
         trace = Trace(
             stints[0][1].start,
             stints[-1][1].end,
-            [one for trace in traces for one in trace.trades],
+            np.concatenate(trades),
             cash,
             0,
             0,

@@ -20,6 +20,7 @@ from foretrade.strategies.expressions.catalogue import CALENDAR, NAMES, find
 from foretrade.strategies.expressions.functions import first_known, slope_across
 from foretrade.strategies.expressions.nodes import Expression, ExpressionError, Values
 from foretrade.strategies.expressions.parse import no_function, parse, plain_number
+from foretrade.strategies.expressions.sharing import SharedValues
 from foretrade.strategies.expressions.streams import Stream, Streams, can_stream
 
 # The longest that a market closes for holidays. A symbol with no bar for longer is not trading.
@@ -75,6 +76,7 @@ class Scope:
         functions: Mapping[str, Callable[..., Any]] | None = None,
         peers: Peers | None = None,
         number: int = 0,
+        shared: SharedValues | None = None,
     ) -> None:
         """Pass the same `streams` again only with the same bars, or those and later ones.
 
@@ -85,6 +87,8 @@ class Scope:
         self.source, self.series, self.name = source, series or {}, name
         self.frame = source.continuous if isinstance(source, Bars) else source.frame
         self.label = source.symbol if isinstance(source, Bars) else f"The series `{name}`"
+        is_shared = shared and source in shared.bars and self.names.keys().isdisjoint(OHLCV)
+        self._shared: Any = shared if is_shared else None
         self._values: dict[str, Any] = {}
         self._warm_ups: dict[tuple[str, Beginning], int] = {}
         self._scopes: dict[str | pd.Timedelta, Scope] = {}
@@ -131,7 +135,10 @@ class Scope:
 
     def _value(self, node: Expression) -> Any:
         if node.text not in self._values:
-            self._values[node.text] = self._compute(node)
+            if self._shared and node.kind == "call" and node.reads_only_own_prices:
+                self._values[node.text] = self._shared.get(self.source, node, self._compute)
+            else:
+                self._values[node.text] = self._compute(node)
         return self._values[node.text]
 
     def _compute(self, node: Expression) -> Any:

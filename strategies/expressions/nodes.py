@@ -14,6 +14,7 @@ from foretrade.strategies.errors import StrategyError
 
 # One value a bar. NaN is "unknown", and conditions are 1 or 0.
 Values = NDArray[np.float64]
+_OHLCV = frozenset(OHLCV)
 
 
 @dataclass(frozen=True)
@@ -94,3 +95,8 @@ class Expression:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     reads: frozenset[str] = frozenset()
     """The names that it reads. A node that reads one series or symbol keeps to that calendar."""
+
+    @property
+    def reads_only_own_prices(self) -> bool:
+        """Whether its values follow from one symbol's prices and volume alone."""
+        return self.reads <= _OHLCV

@@ -1,8 +1,10 @@
 """How much of the best result is owed to having tried many. Sharpe ratios here are per bar."""
 
 import math
+from collections.abc import Iterable
 from itertools import combinations
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,25 @@ from foretrade.engine.metrics.performance import Floats
 
 _NORMAL = NormalDist()
 _AT_ONCE = 256
+
+
+class Moments(NamedTuple):
+    """Each variant's sum of returns and of their squares, over all the bars and each part."""
+
+    bars: int
+    sums: Floats
+    squares: Floats
+    part_sums: Floats
+    part_squares: Floats
+
+    @classmethod
+    def of(cls, groups: Iterable[Floats], parts: int = 12) -> "Moments":
+        """Each group has a row of returns for each of a few variants."""
+        found = []
+        for returns in groups:
+            by_part = block_sums(returns, parts), block_sums(returns**2, parts)
+            found.append((returns.sum(axis=1), np.einsum("ij,ij->i", returns, returns), *by_part))
+        return cls(returns.shape[1], *map(np.concatenate, zip(*found, strict=True)))
 
 
 def sharpe_of(sums: Floats, squares: Floats, count: Floats | int) -> Floats:
@@ -46,18 +67,20 @@ def deflated_sharpe(returns: Floats, threshold: float) -> float | None:
     return probabilistic_sharpe(sharpe, threshold, len(returns), *moments)
 
 
-def overfitting_probability(returns: Floats, parts: int = 12) -> float | None:
+def overfitting_probability(of_variants: Moments) -> float | None:
     """The probability of backtest overfitting (Bailey, Borwein, López de Prado and Zhu, 2017).
 
-    `returns` has a row for each variant. Over every way to choose half the parts of history, it
-    is how often the best variant there falls below the median on the other half.
+    Over every way to choose half the parts of history, it is how often the best variant there
+    falls below the median on the other half.
     """
-    variants, count = returns.shape
+    count, (variants, parts) = of_variants.bars, of_variants.part_sums.shape
     if variants < 2 or count < 2 * parts:
         return None
-    few = np.split(returns, range(_AT_ONCE, variants, _AT_ONCE))
-    squares = np.concatenate([block_sums(rows**2, parts) for rows in few])
-    moments = [block_sums(returns, parts), squares, block_sums(np.ones((1, count)), parts)]
+    moments = (
+        of_variants.part_sums,
+        of_variants.part_squares,
+        block_sums(np.ones((1, count)), parts),
+    )
     chosen_parts = np.array(list(combinations(range(parts), parts // 2)))
     halves = (chosen_parts[:, :, None] == np.arange(parts)).any(axis=1)
     below = 0.0

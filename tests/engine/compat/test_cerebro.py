@@ -182,8 +182,8 @@ def test_shares_with_a_multiplier_are_marked_to_market():
 def test_an_open_trade_with_a_multiplier_returns_what_its_price_has():
     steps = {0: lambda s: s.buy(size=1)}
     strategy = play([100, 100, 110], steps, lambda broker: broker.setcommission(mult=100))
-    ((_, closed, result),) = strategy.statement.trade_returns
-    assert (closed, result) == (None, pytest.approx(0.1))
+    _, (result,), closed = strategy.statement.trade_returns
+    assert (len(closed), result) == (0, pytest.approx(0.1))
 
 
 def test_a_future_needs_its_margin_and_is_closed_when_half_of_that_is_lost():

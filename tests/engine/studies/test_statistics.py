@@ -121,14 +121,18 @@ def test_the_probability_of_overfitting_follows_its_definition(seed, variants):
         rank = stats.rankdata(later)[past.argmax()] / (variants + 1)
         logits.append(math.log(rank / (1 - rank)))
     expected = np.mean((1 - np.sign(logits)) / 2)
-    assert overfitting.overfitting_probability(returns, parts=6) == approx(expected)
+    assert overfitting.overfitting_probability(
+        overfitting.Moments.of([returns], parts=6)
+    ) == approx(expected)
 
 
 def test_overfitting_is_even_on_noise_and_absent_with_one_real_edge():
     noise = np.random.default_rng(0).normal(size=(30, 50, 600))
-    assert np.mean(list(map(overfitting.overfitting_probability, noise))) == approx(0.5, abs=0.1)
+    assert np.mean(
+        [overfitting.overfitting_probability(overfitting.Moments.of([one])) for one in noise]
+    ) == approx(0.5, abs=0.1)
     noise[0, 7] += 0.5
-    assert overfitting.overfitting_probability(noise[0]) == 0
+    assert overfitting.overfitting_probability(overfitting.Moments.of(noise[:1])) == 0
 
 
 def test_the_luck_test_keeps_its_level_however_many_are_tried():

@@ -192,6 +192,50 @@ def test_runs_are_saved_as_they_end_and_dropped_if_a_module_of_the_class_changes
     assert study("mine", config=config, jobs=1).summary["work"]["runs"] == 5
 
 
+@pytest.mark.parametrize("damage", [lambda run: run[:-9], lambda run: run[:-9] + b"\1" * 9])
+def test_a_damaged_run_of_an_interrupted_sweep_is_made_again(tmp_path, cache_folder, damage):
+    text = """
+        strategies:
+          mine:
+            data: {file: a.csv}
+            params: {n: 5}
+            rules: {enter: close > sma(n), exit: close < sma(n)}
+            broker: {capital_gains: us}
+    """
+    given = {"grid": {"params.n": [5, 10, 20, 40]}, "config": write_project(tmp_path, text)}
+    whole = study("mine", **given, cache=False, jobs=1).summary
+    with pytest.raises(KeyboardInterrupt):
+        study("mine", **given, progress=stop_after(3), jobs=1)
+    (path,) = cache_folder.rglob("*.runs")
+    path.write_bytes(damage(path.read_bytes()))
+    resumed = study("mine", **given, jobs=1).summary
+    assert without_work(resumed) == without_work(whole)
+    assert resumed["work"]["runs"] == whole["work"]["runs"] - 2
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_variants_that_share_their_account_and_indicators_are_each_their_backtest(jobs):
+    rules = {"enter": "close > sma(n) and macd().hist > 0", "exit": "close < on('1w', sma(2))"}
+    entry = {"params": {"n": 5}, "rules": rules}
+    grid = {
+        "params.n": [0, 5, 2.5, 10],
+        "broker.commission": [0, 0.01],
+        "exits": [{"stop_loss": 0.01}, {"take_profit": "atr(5) / close"}, {"max_hold": 2}],
+    }
+    frames = {"A": PRICES, "B": random_walk(500, seed=5)}
+    summary = tune(entry, grid, frames, jobs=jobs, protocol="in_sample").summary
+    assert (len(summary["failures"]), summary["work"]["runs"]) == (12, 12)
+    for row in summary["variants"]:
+        own = {key: {name: value} for key, name, value in dotted(row["settings"])}
+        expected = backtest(entry, frames, **own).summary
+        assert row["total_return"] == approx(expected["total_return"])
+        assert row["trades"] == expected["trades"] > 0
+
+
+def dotted(settings):
+    return ((*key.split("."), value) for key, value in settings.items())
+
+
 def test_a_variant_that_fails_is_reported_and_the_rest_go_on():
     grid = {"model.n_neighbors": [5, 0, 400, 7], "train.window": [150, 9000]}
     summary = study(forecaster("neighbors.KNeighborsClassifier"), grid, PRICES, jobs=1).summary

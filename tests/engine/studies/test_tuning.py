@@ -19,7 +19,7 @@ from foretrade.engine.config.project import Project
 from foretrade.engine.studies.datasets import Span
 from foretrade.engine.studies.design import Design
 from foretrade.engine.studies.lab import Lab, Options
-from foretrade.engine.studies.trading import trade
+from foretrade.engine.studies.trading import SpanTrader
 from foretrade.feeds.config import DataConfig
 from foretrade.feeds.errors import UserError
 from foretrade.feeds.load import bars_from_frames
@@ -218,7 +218,7 @@ def test_a_pick_that_is_still_warming_up_stays_in_cash():
     with Lab(design, Options(jobs=1, frames=prices)) as lab:
         (run,) = lab.runs(design.variants()).values()
     early = Span(*run.dataset.clock[[20, 60]])
-    (trace,) = trade(run.bars, early, [run.request])
+    (trace,) = SpanTrader(run.bars, early).trade([run.request])
     assert not replace(run, trace=trace).returns(early).after_tax.any()
 
 

@@ -270,7 +270,8 @@ class Ledger:
         held, entry = quantities[numbers], entry_prices[numbers]
         after = add_all(held, changes)
         adds, turns = np.abs(after) > np.abs(held), (held * after <= 0).nonzero()[0]
-        np.divide(entry * held + prices * (after - held), after, out=entry, where=adds)
+        averages = (entry * held + prices * (after - held)) / np.where(adds, after, 1.0)
+        entry = np.where(adds, averages, entry)
         if len(turns):
             entry[turns] = prices[turns] * (after[turns] != 0)
         prior_sizes[numbers], entry_prices[numbers] = held, entry

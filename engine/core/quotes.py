@@ -35,9 +35,14 @@ class Quotes:
 
     def latest(self, name: str, numbers: Numbers | slice = slice(None)) -> Any:
         """A member of `Tape` at those bars. It means nothing for a tape that has not begun."""
-        if name not in self._joined:
-            self._joined[name] = np.concatenate([_column(tape, name) for tape in self._tapes])
-        return self._joined[name].take(self._starts[numbers] + self.bars(numbers))
+        in_step = self._timeline.in_step
+        if (joined := self._joined.get(name)) is None:
+            columns = [_column(tape, name) for tape in self._tapes]
+            joined = np.array(columns).T.copy() if in_step else np.concatenate(columns)
+            self._joined[name] = joined
+        if in_step:  # a row for each step
+            return joined[self._timeline.clock.index][numbers]
+        return joined.take(self._starts[numbers] + self.bars(numbers))
 
     def stamps(self, numbers: Numbers) -> Any:
         return self._timeline.stamp if self._share_stamps else self.latest("stamps", numbers)

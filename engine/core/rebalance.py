@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,8 @@ from foretrade.engine.core.timeline import Timeline
 
 SHRUNK = "the rebalance's purchases were scaled down to fit the buying power"
 _FEWEST_FOR_ARRAYS = 12
+NET, GROSS = range(2)
+"""The margin model's two limits."""
 
 
 class Basket(NamedTuple):
@@ -174,20 +177,24 @@ class Rebalancer:
 
     def _shrunk(self, opening: Floats, lots: Any, uses: Any, is_long: NDArray[np.bool_]) -> Floats:
         """`uses` gives what some openings would take of the margin model's two limits."""
-        if self._ledger.on_margin or not is_long.all():
-            free = np.array(self._margin.excess())
+        if self._ledger.on_margin or np.count_nonzero(is_long) < len(is_long):
+            free = self._margin.excess()
         else:
-            free = np.array([self._margin.free_funds(1), np.inf])
-        rounding, shrinks = len(opening) / GRAINS, np.ones(len(opening), bool)
-        while opening.any() and (over := (need := uses(opening)) > free).any():
-            if over[1] or not opening[shrinks].any():
-                shrinks = np.ones(len(opening), bool)
-            base = uses(opening * ~shrinks)
-            room, rest = (free - rounding - base)[over], (need - base)[over]
-            share = max(np.divide(room, rest, out=np.zeros(len(room)), where=rest > 0).min(), 0)
-            fewer = round_all_down(opening * share * (1 - 1e-13), lots)
+            free = self._margin.free_funds(1), inf
+        rounding, spares_shorts = len(opening) / GRAINS, False
+        while np.count_nonzero(opening):
+            need = uses(opening).tolist()
+            if not (over := [limit for limit in (NET, GROSS) if need[limit] > free[limit]]):
+                break
+            spares_shorts = spares_shorts and GROSS not in over and opening[is_long].any()
+            spared = opening * ~is_long if spares_shorts else np.zeros(len(opening))
+            base = uses(spared).tolist()
+            rooms = [(free[at] - rounding - base[at], need[at] - base[at]) for at in over]
+            share = max(min(room / rest if rest > 0 else 0.0 for room, rest in rooms), 0.0)
+            opening = round_all_down(opening * share * (1 - 1e-13), lots)
+            opening = np.maximum(opening, spared) if spares_shorts else opening
             # What whole lots then leave over the net limit, fewer shorts would only add to.
-            opening, shrinks = np.where(shrinks, fewer, opening), is_long
+            spares_shorts = True
         return opening
 
     def is_plain(self, request: OrderRequest) -> bool:
@@ -257,23 +264,29 @@ class Rebalancer:
                 return False
             numbers, values = numbers[is_listed], values[is_listed]
         held, lots = self._ledger.columns[0][numbers], _of(self._terms.lots, numbers)
-        if has_lots := np.count_nonzero(lots):
-            sizes = np.abs(held) * (lots > 0)
-            if np.count_nonzero(round_all_down(sizes, np.minimum(lots, 1)) != sizes):
+        has_lots, in_units = lots > 0, lots == 1
+        if isinstance(lots, np.ndarray):
+            has_lots, in_units = has_lots.any(), in_units.all()
+        if has_lots:
+            sizes = held if in_units else np.abs(held) * (lots > 0)
+            whole = np.rint(sizes) if in_units else round_all_down(sizes, np.minimum(lots, 1))
+            if np.count_nonzero(whole != sizes):
                 return False
         closes, closes_out = quotes.latest("close", numbers), values == 0
-        wanted = tidy_all(np.divide(values, closes, out=np.zeros(len(held)), where=closes > 0))
-        sold = held * ((wanted * held < 0) | closes_out)
-        opening = add_all(wanted, sold - held)
+        wanted = tidy_all(values / np.where(closes > 0, closes, np.inf))
+        is_sold = (wanted * held < 0) | closes_out
+        kept = held * ~is_sold if (sells_out := np.count_nonzero(is_sold)) else held
+        opening = wanted - kept if in_units else add_all(wanted, -kept)
         changes = np.copysign(round_all_down(np.abs(opening), lots), opening)
-        if np.count_nonzero(sold):
-            changes = add_all(changes, -sold)
+        if sells_out:
+            changes = add_all(changes, kept - held)
         if sizing != REBALANCE and not (closes_out | (held != 0) | (changes != 0)).all():
             return False
         if has_lots:
-            idle = np.maximum(np.abs(wanted) - np.abs(held + changes), 0) * closes
-            meant, left = ((one * (lots > 0)).sum() for one in (np.abs(values), idle))
-            self._log.lot_rounding.add(float(meant), float(left))
+            if not in_units:
+                values, closes = values * (lots > 0), closes * (lots > 0)
+            idle = np.maximum(np.abs(wanted) - np.abs(held + changes), 0) @ closes
+            self._log.lot_rounding.add(float(np.abs(values).sum()), float(idle))
         if len(rows := changes.nonzero()[0]):
             first = self._orders.last_ref + 1
             self._orders.last_ref += len(rows)
@@ -281,20 +294,20 @@ class Rebalancer:
             basket = Basket(numbers[rows], refs, held[rows], changes[rows], closes_out[rows])
             self._request, self._step, self._sizing = request, self._timeline.clock.index, sizing
             self._keep(basket)
-            self._record(basket, PLACED, ACCEPTED, "")
+            self._record(basket, slice(None), PLACED, ACCEPTED, "")
         return True
 
-    def _record(self, basket: Basket, action: int, status: int, reason: str) -> None:
-        log = self._log
+    def _record(self, basket: Basket, rows: Any, action: int, status: int, reason: str) -> None:
+        log, changes = self._log, basket.changes[rows]
         log.orders.add_columns(
-            len(basket.refs),
+            len(changes),
             time=self._timeline.now,
-            instrument=basket.numbers.astype(np.int32),
-            order=basket.refs,
+            instrument=basket.numbers[rows].astype(np.int32),
+            order=basket.refs[rows],
             action=action,
             status=status,
-            side=np.sign(basket.changes).astype(np.int8),
-            quantity=np.abs(basket.changes),
+            side=np.sign(changes).astype(np.int8),
+            quantity=np.abs(changes),
             label=log.texts[self._request.label],
             reason=log.texts[reason],
         )
@@ -444,25 +457,31 @@ class Rebalancer:
         has_shorts = np.count_nonzero(is_long) < len(is_long)
         buying_at = prices * buying
         selling_at = prices - buying_at
-        freed = closing @ buying_at * terms.short + closing @ selling_at * terms.long
+        fixed = -(closing @ buying_at * terms.short + closing @ selling_at * terms.long)
+        for_a_unit = terms.long[:, None] * buying_at
+        if has_shorts:
+            for_a_unit += terms.short[:, None] * selling_at
+        if terms.flat_rates is not None:
+            fees = prices * _of(terms.flat_rates, basket.numbers)
+            fixed, for_a_unit = fixed + closing @ fees, for_a_unit + fees
 
         def uses(opening: Floats) -> Floats:
-            total = opening @ buying_at * terms.long - freed
-            if has_shorts:
-                total += opening @ selling_at * terms.short
-            if terms.flat_rates is not None:
-                return total + (closing + opening) * _of(terms.flat_rates, basket.numbers) @ prices
-            charges = self._charges(basket.numbers, buying, closing + opening, prices)
-            return total + sum(amounts.sum() for *_, amounts in charges)
+            total = for_a_unit @ opening + fixed
+            if terms.flat_rates is None:
+                charges = self._charges(basket.numbers, buying, closing + opening, prices)
+                total += sum(amounts.sum() for *_, amounts in charges)
+            return total
 
         opening = self._shrunk(wanted, _of(terms.lots, basket.numbers), uses, is_long)
         if opening is wanted:
             return basket
         sizes = add_all(closing, opening) if reverses else closing + opening
         funded = basket._replace(changes=np.copysign(sizes, basket.changes))
-        if np.count_nonzero(is_gone := sizes == 0):
-            self._record(basket.take(is_gone), CHANGED, CANCELED, SHRUNK)
-        self._record(funded.take((opening < wanted) & ~is_gone), CHANGED, ACCEPTED, SHRUNK)
+        is_cut = opening < wanted
+        if np.count_nonzero(sizes) < len(sizes):
+            self._record(basket, sizes == 0, CHANGED, CANCELED, SHRUNK)
+            is_cut &= sizes != 0
+        self._record(funded, is_cut.nonzero()[0], CHANGED, ACCEPTED, SHRUNK)
         return funded
 
     def _charges(

@@ -88,10 +88,13 @@ class Allocator:
             weights *= self._allowed(row, np.sign(weights))
         else:
             # A holding that is halted keeps its last score, since it cannot be sold now anyway.
-            known = self._known[row] & (calendar.open(row) | ((held != 0) & calendar.listed(row)))
+            known = self._known[row]
+            if not calendar.is_whole[row]:
+                known = known & (calendar.open(row) | ((held != 0) & calendar.listed(row)))
             if not np.count_nonzero(known):
                 return None if self.members[row].any() else np.zeros(len(held))
             if portfolio.optimizer:  # a price that never moved would take all the weight
+                known = known.copy()
                 known[known] = self._returns(row, known).any(axis=0)
             weights = self._ranked(row, known, held) if portfolio.ranks else self._all(row, known)
         if portfolio.target_volatility:
@@ -107,21 +110,20 @@ class Allocator:
         return self._tables["side"][row] == side
 
     def _all(self, row: int, known: Flags) -> Values:
-        if "weight" in self._tables:
-            sides = np.sign(np.where(known, self._tables["weight"][row], 0))
+        tables, gross = self._tables, self.portfolio.gross
+        signed = tables.get("weight", tables.get("side"))
+        sides = np.sign(np.where(known, 1.0 if signed is None else signed[row], 0.0))
+        if "side" in tables:
             sides *= self._allowed(row, sides)
-        else:
-            sides = np.where(known, self._tables["side"][row] if "side" in self._tables else 1.0, 0)
         if not self._may_short:
             sides = np.maximum(sides, 0)
-        sizes, weights = (
-            np.abs(self._sizes(row, sides != 0, sides, self.portfolio.gross)),
-            np.zeros(len(known)),
-        )
-        for side in (1, -1) if (total := sizes.sum()) else ():
+        sizes = np.abs(self._sizes(row, sides != 0, sides, gross))
+        if not (self.portfolio.max_weight and (total := sizes.sum())):
+            return sides * self._scaled(sizes, gross)
+        weights = np.zeros(len(known))
+        for side in 1, -1:
             if np.count_nonzero(own := sides == side):
-                exposure = self.portfolio.gross * sizes[own].sum() / total
-                weights[own] = side * self._scaled(sizes[own], exposure)
+                weights[own] = side * self._scaled(sizes[own], gross * sizes[own].sum() / total)
         return weights
 
     def _ranked(self, row: int, known: Flags, held: Values) -> Values:
@@ -157,11 +159,15 @@ class Allocator:
     def _best(
         self, scores: Values, candidates: Rows, places: int, buffer: int, held: Flags
     ) -> Rows:
-        order = candidates[np.argsort(-scores[candidates], kind="stable")]
+        ranks = -scores[candidates]
+        if (reach := places + buffer) < len(ranks):  # the rest need no sorting
+            is_near = ranks <= np.partition(ranks, reach)[reach]
+            candidates, ranks = candidates[is_near], ranks[is_near]
+        order = candidates[ranks.argsort(kind="stable")]
         if places < len(order) and scores[order[places - 1]] == scores[order[places]]:
             self.events.add("tie")
-        near = order[: places + buffer]
-        return near[np.argsort(~held[near], kind="stable")][:places]
+        near = order[:reach]
+        return near[(~held[near]).argsort(kind="stable")][:places]
 
     def _sizes(self, row: int, chosen: Flags, sides: Values, exposure: float) -> Values:
         """Numbers to which the weights of the chosen are proportional, and 0 for the others."""

@@ -33,15 +33,15 @@ def settle_prices(table: Table, config: DataConfig, actions: Table | None) -> tu
     """
     if not (actions or table.columns.keys() & {*_ACTIONS, *_ADJUSTED}):
         return table, "adjusted" if config.prices == "adjusted" else "as given"
-    whole, rows = _with_cut_rows(table)
+    if table.uncut is None:
+        return table, _settle(table, config, actions)
+    whole, rows = _with_cut_rows(table, table.uncut)
     prices = _settle(whole, config, actions)
     return whole.take(rows), prices
 
 
-def _with_cut_rows(table: Table) -> tuple[Table, slice]:
+def _with_cut_rows(table: Table, uncut: Table) -> tuple[Table, slice]:
     """The checked rows between the usable ones that `start` and `end` left out, and their place."""
-    if (uncut := table.uncut) is None:
-        return table, slice(None)
     uncut = replace(uncut, repairs=Counter())
     uncut = uncut.take(np.r_[True, np.diff(uncut.index.asi8) > 0])
     close = uncut.columns["close"]
@@ -184,9 +184,15 @@ def _scale(table: Table, factor: Floats) -> None:
 
 def _neutral(columns: dict[str, Floats], rows: int) -> tuple[Floats, Floats]:
     """Dividends and splits with 0 and 1 on the days that have none."""
-    dividend = np.nan_to_num(columns.get("dividend", np.zeros(rows)))
-    split = np.nan_to_num(columns.get("split", columns.get("stock_splits", np.ones(rows))))
-    return dividend, np.where(split == 0, 1.0, split)
+    dividend = _or_zero(columns["dividend"]) if "dividend" in columns else np.zeros(rows)
+    if (split := columns.get("split", columns.get("stock_splits"))) is None:
+        return dividend, np.ones(rows)
+    split = _or_zero(split)
+    return dividend, split if split.all() else np.where(split == 0, 1.0, split)
+
+
+def _or_zero(values: Floats) -> Floats:
+    return values if np.isfinite(values).all() else np.nan_to_num(values)
 
 
 def _on_bars(actions: Table, table: Table) -> tuple[Floats, Floats]:
@@ -222,7 +228,7 @@ def _check_splits(table: Table, split: Floats) -> None:
 
 def _check_dividends(table: Table, dividend: Floats, split: Floats) -> None:
     close = table.columns["close"]
-    before = np.r_[close[0] + abs(dividend[0]), close[:-1] / split[1:]]
+    before = np.append(close[0] + abs(dividend[0]), close[:-1] / split[1:])
     if (wrong := (dividend < 0) | (dividend >= before)).any():
         row = wrong.argmax()
         raise table.error(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -34,11 +34,24 @@ RAW_CLOSE = "raw_close"
 AS_TRADED = (DIVIDEND_IN_PRICE, RAW_CLOSE)
 
 
-def _arrays(frame: pd.DataFrame) -> dict[str, Floats]:
-    rows = frame.to_numpy(float).T
-    if rows.strides[1] != rows.itemsize:  # a paper account's have room between them, and are fine
-        rows = np.ascontiguousarray(rows)
-    return dict(zip(frame.columns.tolist(), rows, strict=True))
+def frame_of(columns: dict[str, Floats], index: pd.Index) -> pd.DataFrame:
+    """A copy of the columns."""
+    values = np.array(list(columns.values()))
+    return pd.DataFrame(values.T, index, _labels(tuple(columns)).view(), copy=False)
+
+
+@lru_cache(maxsize=64)
+def _labels(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def read_only(values: NDArray[Any]) -> Floats:
+    """As contiguous floats that cannot be written to, with no copy unless one is needed."""
+    values = np.ascontiguousarray(values, float)
+    if values.flags.writeable:
+        values = values.view()
+        values.setflags(write=False)
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,29 +85,64 @@ class Bars:
     terms: Terms | None = None
 
     def __post_init__(self) -> None:
-        if self.hours.zone is None and (zone := getattr(self.frame.index, "tz", None)):
+        if self.hours.zone is None and (zone := getattr(self.index, "tz", None)):
             object.__setattr__(self, "hours", replace(self.hours, zone=zone))
+
+    @classmethod
+    def over(cls, index: pd.DatetimeIndex, columns: dict[str, Floats], **fields: Any) -> Bars:
+        """Bars that use these very arrays, and make a `frame` of them only if asked for it."""
+        bars = object.__new__(cls)
+        vars(bars).update(fields, index=index, columns=columns)
+        bars.__post_init__()
+        return bars
 
     def __getstate__(self) -> dict[str, object]:
         """Without the arrays that are the frame's own, and without other bars."""
-        left_out = "columns", "continuous_columns", "same_times_as"
-        return {name: value for name, value in vars(self).items() if name not in left_out}
+        left_out = "index", "stamps", "columns", "continuous_columns", "continuous", "same_times_as"
+        kept = {name: value for name, value in vars(self).items() if name not in left_out}
+        return kept | {"frame": self.frame}
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self.stamps)
 
     def __getitem__(self, rows: slice) -> Bars:
         return replace(self, frame=self.frame.iloc[rows])
 
     @cached_property
+    def index(self) -> pd.DatetimeIndex:
+        return self.frame.index
+
+    @cached_property
+    def stamps(self) -> Times:
+        """The index, in nanoseconds."""
+        return self.index.asi8
+
+    @cached_property
     def columns(self) -> dict[str, Floats]:
         """The frame's, as arrays that must not be written to. pandas is slow to give one."""
-        return _arrays(self.frame)
+        arrays = map(read_only, self.frame._iter_column_arrays())
+        return dict(zip(self.frame.columns.tolist(), arrays, strict=True))
 
     @cached_property
     def continuous_columns(self) -> dict[str, Floats]:
         """Likewise those of `continuous`."""
-        return self.columns if self.continuous is self.frame else _arrays(self.continuous)
+        columns = self.columns
+        if "split" not in columns:
+            return columns
+        factor, changed = (1 + columns["dividend"] / columns["close"]).cumprod(), {}
+        if (columns["split"] != 1).any():
+            shares = columns["split"].cumprod()
+            factor *= shares
+            changed = {"volume": columns["volume"] / shares} if "volume" in columns else {}
+        changed |= {name: columns[name] * factor for name in SCALED if name in columns}
+        return columns | {name: read_only(values) for name, values in changed.items()}
+
+    @property
+    def signal_columns(self) -> dict[str, Floats] | pd.DataFrame:
+        """`continuous_columns`, or `continuous` once a user's `compute` has added to it."""
+        columns = self.continuous_columns
+        frame = vars(self).get("continuous" if "split" in columns else "frame")
+        return columns if frame is None or frame.shape[1] == len(columns) else frame
 
     @cached_property
     def same_times_as(self) -> Bars | None:
@@ -109,7 +157,7 @@ class Bars:
     @cached_property
     def known_at(self) -> Times:
         """When each bar closes and becomes visible, in nanoseconds (UTC for zoned stamps)."""
-        return self.closes_at(self.frame.index.asi8)
+        return self.closes_at(self.stamps)
 
     def closes_at(self, stamps: Times) -> Times:
         """When this symbol's bars with these stamps close."""
@@ -118,7 +166,7 @@ class Bars:
     @cached_property
     def opens_at(self) -> Times:
         """When each bar opens, on the clock of `known_at`, and never before the last one closed."""
-        opens = stamps = self.frame.index.asi8
+        opens = stamps = self.stamps
         closes = self.closes_at(stamps)
         if months := months_in(self.timeframe):
             month = stamps.view("M8[ns]").astype("M8[M]")
@@ -131,7 +179,7 @@ class Bars:
     @cached_property
     def sessions(self) -> Times:
         """Each bar's trading date, in days since 1970. Sunday evening at the CME is Monday's."""
-        stamps = self.frame.index.asi8
+        stamps = self.stamps
         return stamps // DAY_NS if is_dated(self.timeframe) else self.hours.dates(stamps)
 
     @property
@@ -154,7 +202,7 @@ class Bars:
         """Until when each bar may see other data. `known_at` errs late, and this errs early."""
         if self.from_exchange:  # an exchange stamps every candle with its open
             return self.known_at - self.end_slack
-        days, length = self.frame.index.asi8 // DAY_NS, self.timeframe.value
+        days, length = self.stamps // DAY_NS, self.timeframe.value
         if length % WEEK.value:
             return self.known_at - self.end_slack
         ends = earliest_ends(days, self.known_at, length, self.hours.close_of(days))
@@ -168,20 +216,11 @@ class Bars:
         """
         if "split" not in self.columns:
             return self.frame
-        frame, values = self.frame, self.frame.to_numpy(float, copy=True)
-        close, dividend, split = (self.columns[name] for name in ("close", "dividend", "split"))
-        shares = split.cumprod()
-        factor = shares * (1 + dividend / close).cumprod()
-        for name, column in zip(self.columns, values.T, strict=True):
-            if name in SCALED:
-                column *= factor
-            elif name == "volume":
-                column /= shares
-        return pd.DataFrame(values, frame.index, frame.columns, copy=False)
+        return frame_of(self.continuous_columns, self.index)
 
     def adjusted(self) -> Bars:
         """The bars as a vendor adjusts them: no actions, and the last price as it traded."""
-        if "split" not in self.frame or not len(self):
+        if "split" not in self.columns or not len(self):
             return self
         frame = self.continuous.drop(columns=["dividend", "split"])
         scaled = frame.columns.intersection(SCALED)
@@ -190,3 +229,8 @@ class Bars:
         dividend, close = self.frame["dividend"], self.frame["close"]
         frame[DIVIDEND_IN_PRICE], frame[RAW_CLOSE] = dividend / (close + dividend), close
         return replace(self, frame=frame, prices="adjusted")
+
+
+# Set here, or the dataclass would take it for the field's default.
+Bars.frame = cached_property(lambda bars: frame_of(bars.columns, bars.index))  # type: ignore[misc]
+Bars.frame.__set_name__(Bars, "frame")

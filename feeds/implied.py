@@ -31,7 +31,7 @@ def adjustment_factor(table: Table, adjusted: Floats) -> Floats | None:
 
 
 def steps_of(factor: Floats) -> Floats:
-    return np.r_[1, factor[1:] / factor[:-1]]
+    return np.append(1, factor[1:] / factor[:-1])
 
 
 def implied_actions(
@@ -42,7 +42,7 @@ def implied_actions(
     noise = _rounding(close) + _rounding(close * factor)
     # Dividends only raise the factor, so its small falls show how much rounding really moves it.
     largest_fall = 1 - steps[steps > 1 - _SMALLEST_SPLIT].min(initial=1)
-    noise = np.minimum(noise + np.r_[0, noise[:-1]], 3 * largest_fall) + _LEAST_NOISE
+    noise = np.minimum(noise + np.append(0, noise[:-1]), 3 * largest_fall) + _LEAST_NOISE
     for row in np.flatnonzero(np.abs(np.log(steps)) > _SMALLEST_SPLIT + noise):
         ratio = simple_ratio(steps[row], noise[row])
         split[row] *= ratio or (1 if 1 < steps[row] < _LARGEST_DIVIDEND else steps[row])

@@ -145,26 +145,29 @@ def to_bars(tables: list[Table], config: DataConfig, folder: Path) -> list[Bars]
         hours = table.hours
         if table.recorded is not None:
             hours = replace(table.recorded.hours, ends_bars=hours.ends_bars)
-        bars = Bars(
-            table.symbol,
-            table.frame(),
-            table.timeframe,
-            prices,
-            close_only,
-            table.instrument,
-            dict(table.repairs),
-            tuple(table.notes),
-            hours,
+        bars = Bars.over(
+            table.index,
+            table.arrays(),
+            symbol=table.symbol,
+            timeframe=table.timeframe,
+            prices=prices,
+            close_only=close_only,
+            instrument=table.instrument,
+            repairs=dict(table.repairs),
+            notes=tuple(table.notes),
+            hours=hours,
         )
         if config.shows_adjusted(None if table.recorded is None else table.recorded.prices):
             bars = bars.adjusted()
         if suspects := likely_splits(bars):
             bars = replace(bars, notes=(*bars.notes, *(move.text for move in suspects[:3])))
         loaded.append(bars := in_timeframe(bars, config))
-        stamps = bars.frame.index.asi8
-        key = (len(stamps), *stamps[:1], *stamps[-1:], bars.timeframe, repr(bars.hours))
-        first = calendars.setdefault(key, bars)
-        if first is not bars and np.array_equal(stamps, first.frame.index.asi8):
+        stamps = bars.stamps
+        ends = stamps[:1].tobytes(), stamps[-1:].tobytes()
+        first = calendars.setdefault((len(stamps), ends, bars.timeframe, repr(bars.hours)), bars)
+        if first is not bars and (
+            bars.index is first.index or np.array_equal(stamps, first.stamps)
+        ):
             bars.share_times(first)
     return loaded
 
@@ -174,7 +177,7 @@ def in_timeframe(bars: Bars, config: DataConfig) -> Bars:
         return bars
     timeframe = parse_timeframe(config.timeframe)
     # Sparse or very few bars may be shorter than their usual gap suggests.
-    gaps = np.diff(bars.frame.index.asi8) if timeframe < bars.timeframe else None
+    gaps = np.diff(bars.stamps) if timeframe < bars.timeframe else None
     if gaps is not None and (not len(gaps) or (gaps == timeframe.value).any()):
         return replace(bars, timeframe=timeframe)
     return resample(bars, timeframe)

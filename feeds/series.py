@@ -59,6 +59,10 @@ class Series:
     def __len__(self) -> int:
         return len(self.frame)
 
+    @property
+    def index(self) -> pd.DatetimeIndex:
+        return self.frame.index
+
 
 def align(
     known_at: NDArray[np.int64], values: ArrayLike, onto_known_at: NDArray[np.int64]

@@ -17,7 +17,7 @@ from foretrade.feeds.progress import Progress
 from foretrade.feeds.reading.columns import listed
 from foretrade.feeds.reading.files import find_files, open_sheet, split_name
 from foretrade.feeds.reading.sheet import Sheet
-from foretrade.feeds.reading.tables import tables_in
+from foretrade.feeds.reading.tables import LastDates, tables_in
 from foretrade.feeds.table import Table
 from foretrade.feeds.time.clock import time_index
 from foretrade.feeds.time.sessions import TradingHours
@@ -42,9 +42,9 @@ def gather(config: DataConfig, folder: Path, progress: Progress | None = None) -
     if not config.file:
         return _download(config, progress)
     paths = list(dict.fromkeys(path for name in config.names for path in find_files(name, folder)))
-    tables = []
+    tables, last = [], LastDates()
     for done, path in enumerate(paths, 1):
-        tables += tables_in(open_sheet(path, config), config)
+        tables += tables_in(open_sheet(path, config), config, last)
         if progress and len(paths) > 1:
             progress("Reading prices", done, len(paths))
     return _joined(tables) if len(paths) > 1 else tables
@@ -61,7 +61,7 @@ def _download(config: DataConfig, progress: Progress | None) -> list[Table]:
 
     tables = []
     for download in fetch_history(config, progress):
-        sheet = Sheet(download.frame, config.exchange or str(config.source), download.symbol)
+        sheet = Sheet.of(download.frame, config.exchange or str(config.source), download.symbol)
         # An exchange's days are UTC's, however thinly a market trades.
         zone = config.timezone or ("UTC" if config.exchange else None)
         (table,) = tables_in(sheet, DataConfig(timezone=zone))
@@ -76,14 +76,14 @@ def tables_from_frames(
     data: pd.DataFrame | Mapping[str, pd.DataFrame], config: DataConfig
 ) -> list[Table]:
     is_named = isinstance(data, Mapping)
-    tables = []
+    tables, last = [], LastDates()
     for symbol, frame in data.items() if isinstance(data, Mapping) else [("data", data)]:
         origin = f"the frame of {symbol}" if is_named else "the frame"
         if isinstance(frame, pd.Series):
             frame = frame.to_frame("close")
         if not isinstance(frame, pd.DataFrame):
             raise DataError(f"{origin} is a {type(frame).__name__}, not a pandas DataFrame")
-        found = tables_in(Sheet(frame, origin, str(symbol)), config)
+        found = tables_in(Sheet.of(frame, origin, str(symbol)), config, last)
         if len(found) == 1 and is_named:
             found[0].symbol = str(symbol)
         elif found[0].symbol == "data" and config.symbols and len(config.symbols) == 1:
@@ -102,8 +102,8 @@ def _joined(tables: list[Table]) -> list[Table]:
         families.setdefault(name, []).append(table)
     symbols: dict[str, list[Table]] = {}
     for name, parts in families.items():
-        spans = sorted((part.index.asi8[0], part.index.asi8[-1]) for part in parts)
-        in_sequence = len(parts) > 1 and all(a[1] <= b[0] for a, b in pairwise(spans))
+        spans = ((part.index.asi8[0], part.index.asi8[-1]) for part in parts)
+        in_sequence = len(parts) > 1 and all(a[1] <= b[0] for a, b in pairwise(sorted(spans)))
         for part in parts:
             symbols.setdefault(name if in_sequence else part.symbol, []).append(part)
     return [_concatenated(symbol, parts) for symbol, parts in symbols.items()]

@@ -51,7 +51,7 @@ def likely_split(bars: Bars, row: int = -1) -> SuspectMove | None:
     ratios = (whole, *_SMALL_RATIOS) if fall > 1 else (1 / whole,)
     ratio = min(ratios, key=lambda each: abs(np.log(fall / each)))
     size = abs(np.log(float(ratio)))
-    close, volume = (bars.continuous[name].to_numpy() for name in ("close", "volume"))
+    close, volume = (bars.continuous_columns[name] for name in ("close", "volume"))
     stays = abs(np.log(close[row - 1] / close[row] / float(ratio))) < size / 3
     if not stays or abs(np.log(fall / ratio)) > 0.085 * size:
         return None
@@ -62,7 +62,7 @@ def likely_split(bars: Bars, row: int = -1) -> SuspectMove | None:
     turnover = np.median(close[opening] * volume[opening])
     if 1 / 3 < ratio < 3 and close[row] * volume[row] > 3 * turnover > 0:
         return None
-    time = bars.frame.index[row]
+    time = bars.index[row]
     text = (
         f"{bars.symbol} moves {1 / fall - 1:+.0%} on {time_text(time)}, like "
         f"a {ratio.numerator}:{ratio.denominator} split that the data does not list. If it is one, "

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretrade.feeds.bars import OHLCV, Bars
+from foretrade.feeds.bars import OHLCV, Bars, frame_of, read_only
 from foretrade.feeds.contract import ContractSpec
 from foretrade.feeds.errors import DataError
 from foretrade.feeds.time.clock import DAY_NS, Times, time_text
@@ -66,14 +65,11 @@ class Table:
         symbol = "" if self.symbol in self.origin else f", {self.symbol}"
         return DataError(f"{self.origin}{symbol}, {self.when(row)}: {cause}")
 
-    def frame(self) -> pd.DataFrame:
-        """A copy, with open, high, low, close and volume first."""
+    def arrays(self) -> Columns:
+        """With open, high, low, close and volume first."""
         names = (*(name for name in OHLCV if name in self.columns), *self.columns)
-        names = tuple(dict.fromkeys(names))
-        values = np.array([self.columns[name] for name in names])
-        return pd.DataFrame(values.T, self.index, _labels(names).view(), copy=False)
+        return {name: read_only(self.columns[name]) for name in dict.fromkeys(names)}
 
-
-@lru_cache(maxsize=64)
-def _labels(names: tuple[str, ...]) -> pd.Index:
-    return pd.Index(names)
+    def frame(self) -> pd.DataFrame:
+        """A copy of `arrays`."""
+        return frame_of(self.arrays(), self.index)

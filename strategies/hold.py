@@ -221,7 +221,7 @@ def _month_starts(bars: list[Bars]) -> Times:
     """When the first bar of each month closes."""
     starts: dict[int, int] = {}
     for one in bars:
-        months = one.frame.index.tz_localize(None).to_numpy().astype("M8[M]").view(np.int64)
+        months = one.index.tz_localize(None).to_numpy().astype("M8[M]").view(np.int64)
         for row in np.flatnonzero(np.diff(months, prepend=-(2**40))).tolist():
             time = int(one.known_at[row])
             starts[months[row]] = min(starts.get(months[row], time), time)

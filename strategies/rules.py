@@ -34,7 +34,7 @@ def rule_signals(rules: Rules, scope: Scope, first: int = 0) -> Signals:
     flags = {
         name: np.abs(one.values(rows=slice(first, None))) > 0 for name, one in expressions.items()
     }
-    never = np.zeros(len(scope.frame) - first, bool)
+    never = np.zeros(len(scope.source) - first, bool)
     ready, begun = (
         max(one.warm_up(begins) for one in expressions.values())
         for begins in (at_once, unless_events)

@@ -32,7 +32,7 @@ def rule_trades(
     turns = events[np.diff(~signals.exit[events], prepend=False)]
     signalled, count = turns[::2], len(bars)
     sold = np.append(turns[1::2] + 1, count)[: len(signalled)]
-    prices, last = bars.continuous[fill].to_numpy(), bars.continuous["close"].to_numpy()[-1:]
+    prices, last = bars.continuous_columns[fill], bars.continuous_columns["close"][-1:]
     paid = np.append(prices, np.nan)[signalled + 1] * (1 + buy_cost)
     received = np.append(prices, last)[sold] * (1 - sell_cost)
     return SymbolTrades(signalled, sold, (received - paid) / paid)

@@ -38,7 +38,7 @@ _SOURCES_KEPT = 16
 def _round_trip_cost(broker: BrokerConfig, bars: Bars) -> float:
     """The cost of buying and then selling, as a share of the value, at the first bar's rates."""
     terms = trading_rules(broker.costs_for(bars.terms), bars.instrument)
-    charges = terms.round_trip_rate(bars.frame.index[0].toordinal())
+    charges = terms.round_trip_rate(bars.index[0].toordinal())
     return charges + 2 * broker.slippage + broker.spread
 
 

@@ -66,7 +66,7 @@ class Details:
                 bars = self.bars[symbol]
                 rows = rows[decided[rows] >= bars.known_at[0]]
                 at = bars.known_at.searchsorted(decided[rows], "right") - 1
-                stamps[rows] = bars.frame.index.asi8[at]
+                stamps[rows] = bars.stamps[at]
                 for line, own in zip(values, self._values(bars), strict=True):
                     line[rows] = own[at]
             columns[f"{end}_signal"] = self._times(stamps)
@@ -104,7 +104,7 @@ class Details:
     def prices(self, symbol: str) -> Columns:
         """Adjusted for splits, so that the last price is as it traded."""
         bars, count = self.bars[symbol], len(self.bars[symbol])
-        given, stamps = bars.columns, bars.frame.index.asi8
+        given, stamps = bars.columns, bars.stamps
         shares = given["split"].cumprod() if "split" in given else np.ones(count)
         factor = shares / shares[-1]
         if (calendar := bars.same_times_as or bars) not in self._seconds:

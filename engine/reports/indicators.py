@@ -136,7 +136,7 @@ def _forecasts(result: Result) -> dict[str, list[Floats]]:
     found: dict[str, list[Floats]] = {n: [] for n, v in columns.items() if np.isfinite(v).any()}
     for bars in result.bars:
         rows = own.get(bars.symbol, np.empty(0, int))
-        at = bars.frame.index.asi8.searchsorted(stamps[rows], "right") - 1
+        at = bars.stamps.searchsorted(stamps[rows], "right") - 1
         for name, arrays in found.items():
             arrays.append(np.full(len(bars), np.nan))
             arrays[-1][at] = columns[name][rows]

@@ -45,7 +45,7 @@ class Pair:
             time
             for one in dict.fromkeys([*self.bars, *self.held_bars])
             for move in likely_splits(one)
-            if (time := one.known_at[one.frame.index.searchsorted(move.time)]) > self.start
+            if (time := one.known_at[one.index.searchsorted(move.time)]) > self.start
         ]
         if not suspects:
             return slice(first, None)

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from foretrade.engine.config.entry import Entry
 from foretrade.engine.config.secrets import hide_in_settings
 from foretrade.feeds.bars import Bars
 from foretrade.feeds.series import Series
+from foretrade.feeds.time.clock import Times
 from foretrade.strategies.code_hash import code_hash
 from foretrade.strategies.versions import library_version
 
@@ -42,8 +42,10 @@ def run_record(
     used = [*_ALWAYS_USED, *(name for key, name in _USED_IF_IMPORTED.items() if key in sys.modules)]
     record = {
         "settings": hide_in_settings(entry.model_dump(by_alias=True, exclude_unset=True)),
-        "data_sha256": _digest({each.symbol: each.frame for each in bars}),
-        "series_sha256": _digest({name: each.frame for name, each in series.items()}),
+        "data_sha256": _digest({each.symbol: (each.stamps, each.columns) for each in bars}),
+        "series_sha256": _digest(
+            {name: (each.frame.index.asi8, each.frame) for name, each in series.items()}
+        ),
         "versions": {"python": platform.python_version()}
         | {name: library_version(name) for name in used},
     }
@@ -54,10 +56,12 @@ def run_record(
     return record
 
 
-def _digest(frames: Mapping[str, pd.DataFrame]) -> str | None:
+def _digest(tables: Mapping[str, tuple[Times, Any]]) -> str | None:
+    """Each table is its stamps, and its columns by name."""
     digest = hashlib.sha256()
-    for name, frame in frames.items():
-        digest.update(repr((name, list(frame.columns), len(frame))).encode())
-        digest.update(np.ascontiguousarray(frame.index.asi8).data)
-        digest.update(np.ascontiguousarray(frame.to_numpy(float).T).data)
-    return digest.hexdigest() if frames else None
+    for name, (stamps, columns) in tables.items():
+        digest.update(repr((name, list(columns), len(stamps))).encode())
+        digest.update(np.ascontiguousarray(stamps).data)
+        for _, values in columns.items():
+            digest.update(np.ascontiguousarray(values, float).data)
+    return digest.hexdigest() if tables else None

@@ -26,7 +26,7 @@ def periods_of(statement: Statement, bars: list[Bars]) -> float:
     timeframe = min(each.timeframe for each in bars)
     if len(stamps) * timeframe < pd.Timedelta(weeks=4):
         # Too short to show its calendar, which the warm-up may still do.
-        finest = (each.frame.index.asi8 for each in bars if each.timeframe == timeframe)
+        finest = (each.stamps for each in bars if each.timeframe == timeframe)
         stamps = max(stamps, *finest, key=len)
     return periods_per_year(stamps, timeframe, any(each.from_exchange for each in bars))
 

@@ -1,66 +1,50 @@
 """Which of a sheet's columns is which."""
 
 from dataclasses import replace
-from typing import TypeAlias
 
 import pandas as pd
 
 from foretrade.feeds.bars import OHLCV
 from foretrade.feeds.config import DataConfig
 from foretrade.feeds.errors import DataError
-from foretrade.feeds.reading.names import ROLES, candidates, identifier, key, role_of
-from foretrade.feeds.reading.sheet import Sheet
+from foretrade.feeds.reading.names import ROLES, candidates, identifier, key
+from foretrade.feeds.reading.sheet import Cells, Sheet
 from foretrade.feeds.reading.stamps import CLOCK, looks_like_stamp
 
-Cells: TypeAlias = pd.Series | pd.Index
 # The usual order, Coinbase's, and that of Bitfinex and KuCoin.
 _PRICE_ORDERS = (OHLCV[:4], ("low", "high", "open", "close"), ("open", "close", "high", "low"))
 
 
 def flat_sheets(sheet: Sheet) -> list[Sheet]:
     """Sheets with one level of labels: one for each symbol, where a second level names them."""
-    cells = sheet.cells
-    if cells.index.nlevels > 1:
-        cells = cells.reset_index(allow_duplicates=True)
-        cells = cells.rename(columns=dict.fromkeys(_text_levels(sheet.cells.index), "symbol"))
-        sheet = replace(sheet, cells=cells)
-    if cells.columns.nlevels == 1:
+    if not all(isinstance(label, tuple) for label in sheet.labels):
         return [sheet]
-    levels = [
-        cells.columns.get_level_values(at).astype("str") for at in range(cells.columns.nlevels)
-    ]
-    levels.sort(key=lambda level: len(candidates(tuple(level.unique()))))
-    fields, symbols = levels[-1], max(levels[:-1], key=pd.Index.nunique)
-    shared = (symbols == "") | (fields == "")
-    labels = fields.where(fields != "", symbols)
-    sheets = []
-    for symbol in symbols[~shared].unique():
-        own = shared | (symbols == symbol)
-        sheets.append(
-            replace(sheet, cells=cells.loc[:, own].set_axis(labels[own], axis=1), symbol=symbol)
+    levels = [list(map(str, level)) for level in zip(*sheet.labels, strict=False)]
+    levels.sort(key=lambda level: len(candidates(tuple(dict.fromkeys(level)))))
+    fields, symbols = levels[-1], max(levels[:-1], key=lambda level: len(set(level)))
+    places: dict[str, list[int]] = {}
+    for at, (field, symbol) in enumerate(zip(fields, symbols, strict=True)):
+        places.setdefault(field and symbol, []).append(at)
+    shared, sheets = places.pop("", []), []
+    for symbol, own in places.items():
+        own = sorted(shared + own)
+        labels, columns = (
+            [fields[at] or symbols[at] for at in own],
+            [sheet.columns[at] for at in own],
         )
+        sheets.append(replace(sheet, labels=labels, columns=columns, symbol=symbol))
     return sheets
-
-
-def _text_levels(index: pd.MultiIndex) -> list[str]:
-    return [
-        level.name or f"level_{at}"
-        for at, level in enumerate(index.levels)
-        if len(level) and not looks_like_stamp(level[0]) and not role_of(level.name)
-    ]
 
 
 def name_columns(sheet: Sheet, config: DataConfig) -> dict[str, Cells]:
     """The sheet's columns under our names. `time` is always among them."""
-    columns: list[Cells] = [column for _, column in sheet.cells.items()]
-    given = sheet.cells.columns.tolist()
+    columns, given = sheet.columns[:], sheet.labels
     if isinstance(config.columns, list):
         given = [*config.columns, *[""] * len(columns)][: len(columns)]
     elif all(isinstance(label, int) for label in given):
         given = _by_position(sheet, columns)
     labels = [str(label).strip() for label in given]
-    index = sheet.cells.index
-    if not isinstance(index, pd.RangeIndex) or index.name or looks_like_stamp(index.start):
+    if (index := sheet.index) is not None:
         columns.append(index)
         labels.append("open time" if index.dtype.kind == "M" else str(index.name or ""))
 
@@ -70,9 +54,14 @@ def name_columns(sheet: Sheet, config: DataConfig) -> dict[str, Cells]:
     if "time" not in chosen:
         chosen["time"] = _time_by_content(sheet, columns, labels, set(chosen.values()))
     named = {role: columns[at] for role, at in chosen.items()}
-    times = [columns[at] for at in found.get("time", ())]
-    if len(times) > 1:
-        named["time"] = _with_clock(named["time"], times)
+    if len(found.get("time", ())) > 1:
+        names = [*sheet.labels, None if index is None else index.name]
+        times = {
+            at: pd.Series(columns[at], name=names[at]) for at in (chosen["time"], *found["time"])
+        }
+        named["time"] = _with_clock(
+            times[chosen["time"]], [times[at] for at in found["time"]]
+        ).array
     if "close" in chosen:
         _refuse_twins(sheet, columns, labels, chosen)
     used = {*chosen.values(), *found.get("time", ()), *found.get("symbol", ()), *ignored}
@@ -113,7 +102,7 @@ def _refuse_twins(
     label = labels[chosen["close"]]
     if labels.count(label) > 1:
         twins = [column for column, other in zip(columns, labels, strict=True) if other == label]
-        if not all(twins[0].equals(twin) for twin in twins):
+        if not all(pd.Series(twins[0]).equals(pd.Series(twin)) for twin in twins):
             raise DataError(
                 f"{sheet.origin} has {len(twins)} columns named {label!r}; "
                 "name each column in order with `columns: [date, open, ...]`"
@@ -122,15 +111,14 @@ def _refuse_twins(
 
 def _typical(cells: Cells) -> str:
     """One of a column's early cells, past any oddity in its first row."""
-    early = pd.Series(cells.array[:9]).dropna()
-    early = early if len(early) else pd.Series(cells.array).dropna()
+    early = pd.Series(cells[:9]).dropna()
+    early = early if len(early) else pd.Series(cells).dropna()
     return str(early.iloc[len(early) // 2]).strip() if len(early) else ""
 
 
 def _time_by_content(sheet: Sheet, columns: list[Cells], labels: list[str], taken: set[int]) -> int:
     for at, column in enumerate(columns):
-        is_dated = isinstance(column.dtype, pd.PeriodDtype) or looks_like_stamp(_typical(column))
-        if at not in taken and is_dated:
+        if at not in taken and _holds_stamps(column):
             return at
     raise DataError(
         f"{sheet.origin} has no column of dates among {listed(labels)}; "
@@ -138,7 +126,13 @@ def _time_by_content(sheet: Sheet, columns: list[Cells], labels: list[str], take
     )
 
 
-def _with_clock(chosen: Cells, times: list[Cells]) -> Cells:
+def _holds_stamps(cells: Cells) -> bool:
+    if cells.dtype.kind == "M":
+        return bool(pd.notna(cells).any())
+    return isinstance(cells.dtype, pd.PeriodDtype) or looks_like_stamp(_typical(cells))
+
+
+def _with_clock(chosen: pd.Series, times: list[pd.Series]) -> pd.Series:
     """Join a date to the time of day, where that has a column of its own."""
     clocks = [cells for cells in times if CLOCK.fullmatch(_typical(cells)) or _is_hhmm(cells)]
     dates = [cells for cells in (chosen, *times) if not any(cells is clock for clock in clocks)]
@@ -147,9 +141,7 @@ def _with_clock(chosen: Cells, times: list[Cells]) -> Cells:
     first = _typical(dates[0])
     if _is_epoch(first) or (":" in first and not first.endswith("00:00:00")):
         return dates[0]
-    date, clock = (
-        pd.Series(cells.array).astype("str").str.strip() for cells in (dates[0], clocks[0])
-    )
+    date, clock = (cells.astype("str").str.strip() for cells in (dates[0], clocks[0]))
     if _is_hhmm(clocks[0]):
         clock = clock.str.removesuffix(".0").str.zfill(6 if clocks[0].max() > 2400 else 4)
     date = date.str.removesuffix(" 00:00:00").str.removesuffix(".0")
@@ -160,7 +152,7 @@ def _is_epoch(text: str) -> bool:
     return text[:9].isdigit() and len(text) > 8
 
 
-def _is_hhmm(cells: Cells) -> bool:
+def _is_hhmm(cells: pd.Series) -> bool:
     """Whether whole numbers are times of day, such as 930 or 153000, and not years or months."""
     return cells.dtype.kind in "if" and key(cells.name) == "time" and cells.max() <= 240000
 
@@ -188,9 +180,7 @@ def _by_position(sheet: Sheet, columns: list[Cells]) -> list[str]:
 
 def _price_labels(sheet: Sheet, columns: list[Cells]) -> list[str]:
     """Open, high, low, close and volume, unless the numbers show one of the other usual orders."""
-    numbers = [
-        pd.to_numeric(pd.Series(cells.array[:500]), errors="coerce") for cells in columns[:6]
-    ]
+    numbers = [pd.to_numeric(pd.Series(cells[:500]), errors="coerce") for cells in columns[:6]]
     close, rest = numbers[3], numbers[4:]
 
     def misfit(order: tuple[str, ...]) -> int:

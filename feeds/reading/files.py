@@ -9,6 +9,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from difflib import get_close_matches
 from io import BytesIO
 from itertools import islice
@@ -63,8 +64,7 @@ def split_name(path: Path) -> tuple[str, str]:
 def open_sheet(path: Path, config: DataConfig) -> Sheet:
     origin, (stem, suffix) = str(path), split_name(path)
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            data = _read_within_limit(file, origin)
+        data = _read_within_limit(path, origin)
         if suffix in _BINARY:
             return _BINARY[suffix](data, origin, stem, config)
         if config.encoding != "utf-8":
@@ -87,11 +87,15 @@ def _check_size(unpacked: int, origin: str) -> None:
         raise DataError(f"{origin} holds more than {MAX_BYTES >> 30} GB; split it by period")
 
 
-def _read_within_limit(file: Any, origin: str) -> bytes:
+def _read_within_limit(path: Path, origin: str) -> bytes:
+    if not (unpacking := _OPENERS.get(path.suffix.lower())):
+        _check_size(path.stat().st_size, origin)
+        return path.read_bytes()
     data = BytesIO()
-    while chunk := file.read(1 << 16):  # larger pieces leave gaps in the heap, file after file
-        _check_size(data.tell() + len(chunk), origin)
-        data.write(chunk)
+    with unpacking(path, "rb") as file:
+        while chunk := file.read(1 << 16):  # larger pieces leave gaps in the heap, file after file
+            _check_size(data.tell() + len(chunk), origin)
+            data.write(chunk)
     return data.getvalue()
 
 
@@ -109,19 +113,19 @@ def _read_parquet(data: bytes, origin: str, stem: str, config: DataConfig) -> Sh
 
     shape = parquet.read_metadata(BytesIO(data))
     _check_size(8 * shape.num_rows * shape.num_columns, origin)
-    return Sheet(pd.read_parquet(BytesIO(data)), origin, stem)
+    return Sheet.of(pd.read_parquet(BytesIO(data)), origin, stem)
 
 
 def _read_feather(data: bytes, origin: str, stem: str, config: DataConfig) -> Sheet:
     import pyarrow
 
     if data.startswith(b"FEA1"):  # the first version, which has no compression
-        return Sheet(pd.read_feather(BytesIO(data)), origin, stem)
+        return Sheet.of(pd.read_feather(BytesIO(data)), origin, stem)
     reader, batches, size = pyarrow.ipc.open_file(data), [], 0
     for number in range(reader.num_record_batches):
         batches.append(reader.get_batch(number))
         _check_size(size := size + batches[-1].nbytes, origin)
-    return Sheet(pyarrow.Table.from_batches(batches, reader.schema).to_pandas(), origin, stem)
+    return Sheet.of(pyarrow.Table.from_batches(batches, reader.schema).to_pandas(), origin, stem)
 
 
 def _read_workbook(data: bytes, origin: str, stem: str, config: DataConfig) -> Sheet:
@@ -151,8 +155,8 @@ def _read_workbook(data: bytes, origin: str, stem: str, config: DataConfig) -> S
         raise DataError(f"{origin}: set `sheet` to one of {', '.join(names)}")
     layout = layouts[names[0]]
     cells = pages[names[0]][layout.start :].reset_index(drop=True).infer_objects()
-    cells.columns = layout.labels()
-    return Sheet(cells, origin, stem, line_of=lambda row: layout.start + row + 1)
+    sheet = Sheet.of(cells, origin, stem)
+    return replace(sheet, labels=layout.labels(), line_of=lambda row: layout.start + row + 1)
 
 
 def _read_json(data: bytes, origin: str, stem: str, config: DataConfig) -> Sheet:
@@ -165,7 +169,7 @@ def _read_json(data: bytes, origin: str, stem: str, config: DataConfig) -> Sheet
     found = _candles(document)
     if len(found) != 1:
         raise DataError(f"{origin}: expected one list of candles, but found {len(found)}")
-    return Sheet(found[0], origin, stem)
+    return Sheet.of(found[0], origin, stem)
 
 
 def _candles(node: Any) -> list[pd.DataFrame]:

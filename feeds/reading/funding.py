@@ -51,9 +51,11 @@ def read_funding(symbol: str, config: DataConfig, folder: Path) -> Funding:
 
 
 def _rows(sheet: Sheet, config: DataConfig) -> pd.DataFrame:
-    if isinstance(sheet.cells.index, pd.DatetimeIndex):  # it was read as a file of prices
-        sheet = replace(sheet, cells=sheet.cells.reset_index(names="time"))
-    cells, labels = sheet.cells, [str(label) for label in sheet.cells.columns]
+    if isinstance(sheet.index, pd.DatetimeIndex):
+        sheet = replace(
+            sheet, labels=["time", *sheet.labels], columns=[sheet.index, *sheet.columns]
+        )
+    cells, labels = list(map(pd.Series, sheet.columns)), list(map(str, sheet.labels))
     at = {name: _position(labels, name) for name in _NAMES}
     if at["time"] is None or at["rate"] is None:
         raise DataError(
@@ -61,13 +63,13 @@ def _rows(sheet: Sheet, config: DataConfig) -> pd.DataFrame:
             f"`funding_rate`; it has {listed(labels)}"
         )
     is_export = key(labels[at["time"]]) in _NAMES["time"].split()
-    rates = _rates(sheet, cells.iloc[:, at["rate"]], "%" in labels[at["rate"]], is_export)
+    rates = _rates(sheet, cells[at["rate"]], "%" in labels[at["rate"]], is_export)
     times = _times(sheet, at["time"], rates, config)
     rows = {"time": times, "rate": rates, "symbol": "", "interval": np.nan}
     if at["symbol"] is not None:
-        rows["symbol"] = cells.iloc[:, at["symbol"]].astype("str").to_numpy()
+        rows["symbol"] = cells[at["symbol"]].astype("str").to_numpy()
     if at["interval"] is not None:
-        hours = cells.iloc[:, at["interval"]].astype("str")
+        hours = cells[at["interval"]].astype("str")
         hours = hours.str.extract(r"(?i)^\s*(\d\d?)(?:\.0)?\s*(?:h|hours?)?\s*$")[0]
         rows["interval"] = hours.astype(float).to_numpy()
     return pd.DataFrame(rows)[~np.isnan(rates)]
@@ -105,7 +107,7 @@ def _rates(sheet: Sheet, cells: pd.Series, in_percent: bool, is_export: bool) ->
 
 
 def _times(sheet: Sheet, column: int, rates: np.ndarray, config: DataConfig) -> np.ndarray:
-    cells, label = sheet.cells.iloc[:, column], str(sheet.cells.columns[column])
+    cells, label = pd.Series(sheet.columns[column]), str(sheet.labels[column])
     try:
         times = parse_stamps(cells, config)[0]
     except StampError as error:

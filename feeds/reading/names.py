@@ -44,6 +44,7 @@ _PREFIXABLE = ("adj_close", "open", "high", "low", "close", "volume")
 ROLES = tuple(_ALIASES)
 
 
+@lru_cache(maxsize=1024, typed=True)
 def key(label: object) -> str:
     """A label without what does not count: `4. Close (USD)` is `close`."""
     text = re.sub(r"^\d\w?\. |(?<=\S)\s*[(\[][^()\[\]]{0,40}[)\]]$", "", str(label).strip()[:200])
@@ -52,6 +53,7 @@ def key(label: object) -> str:
     return re.sub(r"[\W_]", "", text.lower())
 
 
+@lru_cache(maxsize=1024, typed=True)
 def identifier(label: object) -> str:
     """A label as an expression can spell it: `Open Interest` is `open_interest`."""
     return re.sub(r"\W+", "_", str(label).lower()).strip("_")
@@ -82,14 +84,7 @@ def candidates(labels: Sequence[str]) -> dict[str, list[int]]:
     return found
 
 
-@lru_cache(maxsize=64)
-def price_roles(labels: Sequence[object]) -> list[str] | None:
-    """The role of each label, if each has its own and all are prices, volumes or actions."""
-    roles = [role_of(label) if isinstance(label, str) else None for label in labels]
-    prices = [role for role in roles if role in (*_PREFIXABLE, "dividend", "split", "stock_splits")]
-    return prices if len(set(prices)) == len(labels) else None
-
-
+@lru_cache(maxsize=1024)
 def _is_qualified(name: str, role: str) -> bool:
     """Whether a name is the role's with a symbol or a unit, as in `AAPL.Open` and `Volume BTC`."""
     if re.search(r"prev|quote|taker|change|interest|time|date|52|avg|adj_(?!close)", name):

@@ -1,9 +1,10 @@
 """The cells of a table, and where its header is."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from foretrade.feeds.config import DataConfig
@@ -13,22 +14,63 @@ from foretrade.feeds.reading.stamps import looks_like_stamp
 
 HEAD_ROWS = 100
 Rows = Sequence[Sequence[str]]
+Cells: TypeAlias = Any
+"""A column: an array of numpy's or pandas', or an index. A Series is slow to make."""
+
+
+class _Borrowed:
+    """The base of an array over a frame's memory, which bars use without a copy.
+
+    While the shallow copy `lender` lives, pandas copies that memory before its user changes it.
+    """
+
+    def __init__(self, cells: Cells, lender: pd.DataFrame) -> None:
+        self.__array_interface__, self._lender = cells.__array_interface__, lender
 
 
 @dataclass
 class Sheet:
-    """Cells as a source holds them. Integer labels mean that it has no header."""
+    """Cells as a source holds them.
 
-    cells: pd.DataFrame
+    Integer labels mean that it has no header, and tuples that its header has several rows.
+    """
+
+    labels: list[Any]
+    columns: list[Cells]
     origin: str
     symbol: str
+    index: pd.Index | None = None
     decimal: str | None = None
     line_of: Callable[[int], int] | None = None
     may_group_with_dots: bool = False
 
+    @classmethod
+    def of(cls, frame: pd.DataFrame, origin: str, symbol: str) -> "Sheet":
+        """Its columns are the frame's own arrays."""
+        if frame.index.nlevels > 1:
+            symbols = dict.fromkeys(_text_levels(frame.index), "symbol")
+            frame = frame.reset_index(allow_duplicates=True).rename(columns=symbols)
+        index = frame.index
+        if isinstance(index, pd.RangeIndex) and not (index.name or looks_like_stamp(index.start)):
+            index = None
+        lender = frame.copy(deep=False)
+        columns = [
+            np.asarray(_Borrowed(cells, lender)) if cells.dtype == float else cells
+            for cells in lender._iter_column_arrays()
+        ]
+        return cls(frame.columns.tolist(), columns, origin, symbol, index)
+
     def error(self, row: int, cause: str) -> DataError:
         place = f"line {self.line_of(row)}" if self.line_of else f"row {row + 1}"
         return DataError(f"{self.origin}, {place}: {cause}")
+
+
+def _text_levels(index: pd.MultiIndex) -> list[str]:
+    return [
+        level.name or f"level_{at}"
+        for at, level in enumerate(index.levels)
+        if len(level) and not looks_like_stamp(level[0]) and not role_of(level.name)
+    ]
 
 
 @dataclass(frozen=True)
@@ -39,12 +81,14 @@ class Layout:
     header: Rows
     width: int
     known_names: int
+    is_certain: bool = False
+    """Whether further rows would give the same."""
 
-    def labels(self) -> Any:
+    def labels(self) -> list[Any]:
         if not self.header:
-            return range(self.width)
+            return list(range(self.width))
         levels = [[*row, *[""] * self.width][: self.width] for row in self.header]
-        return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+        return list(zip(*levels, strict=True)) if len(levels) > 1 else levels[0]
 
 
 def find_layout(rows: Rows, config: DataConfig) -> Layout | None:
@@ -56,7 +100,9 @@ def find_layout(rows: Rows, config: DataConfig) -> Layout | None:
     for at, row in enumerate(rows):
         if _is_bar(row):
             bars_seen += 1
-            if known >= 2 or bars_seen > 3:
+            if known >= 2:
+                return replace(_below(rows, best, known), is_certain=True)
+            if bars_seen > 3:
                 break
         elif len(row) > 1:
             count = len(candidates(tuple(row))) + len(wanted.intersection(map(key, row)))
@@ -82,8 +128,8 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _is_bar(row: Sequence[str]) -> bool:
-    numbers = sum(any(map(str.isdigit, cell[:20])) for cell in row[:12])
-    return numbers > 1 and any(map(looks_like_stamp, row[:12]))
+    has_stamp = any(map(looks_like_stamp, row[:12]))
+    return has_stamp and sum(any(map(str.isdigit, cell[:20])) for cell in row[:12]) > 1
 
 
 def _below(rows: Rows, at: int, known: int) -> Layout:

@@ -1,12 +1,16 @@
 """Dates and times as people write them."""
 
 import re
+from contextlib import suppress
 from datetime import date
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute
 
 from foretrade.feeds.config import DataConfig
 from foretrade.feeds.time.clock import localized, time_index
@@ -42,14 +46,17 @@ def looks_like_stamp(cell: object) -> bool:
 
 
 def parse_stamps(
-    cells: pd.Series | pd.Index, config: DataConfig
+    cells: Any, config: DataConfig
 ) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex | None]:
     """The stamps, NaT where unreadable, and the wall-clock times of any written with an offset."""
     if cells.dtype.kind == "M":
         return in_nanoseconds(cells), None
     if isinstance(cells.dtype, pd.PeriodDtype):
         return in_nanoseconds(pd.PeriodIndex(cells).to_timestamp()), None
-    cells = pd.Series(cells.array)
+    if isinstance(cells.dtype, pd.StringDtype) and not config.date_format:
+        with suppress(pa.ArrowInvalid):
+            return _iso_with_offsets(pa.array(pd.array(cells, copy=False)))
+    cells = pd.Series(cells).reset_index(drop=True)
     if config.date_format:
         return _formatted(cells, config.date_format)
     if cells.dtype.kind in "iuf":
@@ -62,17 +69,23 @@ def parse_stamps(
     return _from_text(text, config)
 
 
-def in_nanoseconds(stamps: pd.Series | pd.Index) -> pd.DatetimeIndex:
+def in_nanoseconds(stamps: Any) -> pd.DatetimeIndex:
     """As `as_unit("ns")`, several times faster, with NaT for what nanoseconds cannot hold."""
-    index = stamps if isinstance(stamps, pd.DatetimeIndex) else pd.DatetimeIndex(stamps, copy=False)
-    if index.unit == "ns":
-        return index if index.name == "time" else index.rename("time")
-    scale, counts = _NS_PER[index.unit], index.asi8
+    if isinstance(stamps, np.ndarray):
+        unit, counts, zone = np.datetime_data(stamps.dtype)[0], stamps.view(np.int64), None
+    else:
+        index = (
+            stamps if isinstance(stamps, pd.DatetimeIndex) else pd.DatetimeIndex(stamps, copy=False)
+        )
+        if index.unit == "ns":
+            return index if index.name == "time" else index.rename("time")
+        unit, counts, zone = index.unit, index.asi8, index.tz
+    scale = _NS_PER[unit]
     limit = 9 * 10**18 // scale
     values = counts * scale
     if len(counts) and not -limit < counts.min() <= counts.max() < limit:
         values[(counts <= -limit) | (counts >= limit)] = NAT
-    return time_index(values, index.tz)
+    return time_index(values, zone)
 
 
 def _formatted(cells: pd.Series, form: str) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex | None]:
@@ -137,9 +150,23 @@ def _from_text(
         if (wall.dropna() == wall.dropna().normalize()).all():
             return wall, None
         raise StampError(int(lacking.argmax()), "has no UTC offset, though other stamps have one")
-    codes, endings = pd.factorize(text.str.slice(-6), use_na_sentinel=False)
-    offsets = np.array([_offset(str(ending)) for ending in endings])[codes]
-    return time_index(np.where(wall.isna(), NAT, wall.asi8 - offsets), "UTC"), wall
+    moments = wall.asi8 - _offsets(pa.array(text))
+    return time_index(np.where(wall.isna(), NAT, moments), "UTC"), wall
+
+
+def _iso_with_offsets(text: pa.Array) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex]:
+    """Stamps as yfinance and most programs write them. Raises if one of them needs respelling."""
+    utc = text.cast(pa.timestamp("us", "UTC")).to_numpy(zero_copy_only=False)
+    moments = in_nanoseconds(utc).asi8
+    wall = np.where(moments == NAT, NAT, moments + _offsets(text))
+    return time_index(moments, "UTC"), time_index(wall)
+
+
+def _offsets(text: pa.Array) -> NDArray[np.int64]:
+    endings = compute.utf8_slice_codeunits(text, -6)
+    kinds = endings.unique()
+    offsets = np.array([_offset(str(ending)) for ending in kinds.to_pylist()], np.int64)
+    return offsets[compute.index_in(endings, kinds).to_numpy()]
 
 
 def _in_named_zones(

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,49 +11,50 @@ from numpy.typing import NDArray
 from foretrade.feeds.bars import OHLCV
 from foretrade.feeds.config import DataConfig
 from foretrade.feeds.errors import DataError
-from foretrade.feeds.reading.columns import Cells, flat_sheets, listed, name_columns
-from foretrade.feeds.reading.names import ROLES, identifier, price_roles
+from foretrade.feeds.reading.columns import flat_sheets, listed, name_columns
+from foretrade.feeds.reading.names import ROLES, identifier
 from foretrade.feeds.reading.numbers import decimal_mark, parse_numbers
-from foretrade.feeds.reading.sheet import Sheet
-from foretrade.feeds.reading.stamps import NAT, StampError, in_nanoseconds, parse_stamps
+from foretrade.feeds.reading.sheet import Cells, Sheet
+from foretrade.feeds.reading.stamps import NAT, StampError, parse_stamps
 from foretrade.feeds.reading.timing import set_times
 from foretrade.feeds.table import Columns, Table
 
 _SUMMARY = re.compile(r"total|sum|average|mean|median|max|min|highest|lowest|計|计", re.IGNORECASE)
 
 
-def tables_in(sheet: Sheet, config: DataConfig) -> list[Table]:
+@dataclass
+class LastDates:
+    """A sheet's column of dates and its table. A folder's files often have the same dates."""
+
+    cells: Cells = None
+    table: Table | None = None
+
+    def table_for(self, cells: Cells) -> Table | None:
+        last = self.cells
+        if type(cells) is not type(last) or cells.dtype != last.dtype or cells.dtype == object:
+            return None
+        is_same = np.array_equal(cells, last) if type(last) is np.ndarray else cells.equals(last)
+        return self.table if is_same else None
+
+
+def tables_in(sheet: Sheet, config: DataConfig, last: LastDates | None = None) -> list[Table]:
     """Rows without prices and repeated rows are still in the tables."""
-    if sheet.cells.empty:
+    if not (sheet.columns and len(sheet.columns[0])):
         raise DataError(f"{sheet.origin} has no rows of prices")
-    if table := _plain_table(sheet, config):
-        return set_times([(table, None)], config)
-    return [table for flat in flat_sheets(sheet) for table in _tables(flat, config)]
+    last = last or LastDates()
+    return [table for flat in flat_sheets(sheet) for table in _tables(flat, config, last)]
 
 
-def _plain_table(sheet: Sheet, config: DataConfig) -> Table | None:
-    """A short cut for the usual frame: dates in the index, and only prices in the columns."""
-    cells = sheet.cells
-    if config.columns or not isinstance(cells.index, pd.DatetimeIndex):
-        return None
-    roles = price_roles(tuple(cells.columns.tolist()))
-    if not roles or (values := cells.to_numpy()).dtype != float:
-        return None
-    index = in_nanoseconds(cells.index)
-    if index.asi8.min() == NAT:
-        return None
-    return Table(sheet.symbol, sheet.origin, index, dict(zip(roles, values.T, strict=True)))
-
-
-def _tables(sheet: Sheet, config: DataConfig) -> list[Table]:
+def _tables(sheet: Sheet, config: DataConfig, last: LastDates) -> list[Table]:
     cells = name_columns(sheet, config)
     times = cells.pop("time")
     keys: dict[str, Cells] = {
         name: cells.pop(name) for name in ("symbol", "contract") if name in cells
     }
     published = cells.pop("published", None)
+    like = None if keys else last.table_for(times)
     try:
-        index, wall = parse_stamps(times, config)
+        index, wall = (like.index, None) if like else parse_stamps(times, config)
         dated = index.asi8 != NAT
         columns = _numbers(cells, dated, sheet, config)
         if published is not None:
@@ -62,18 +63,22 @@ def _tables(sheet: Sheet, config: DataConfig) -> list[Table]:
     except StampError as error:
         raise sheet.error(error.row, f"{_shown(times, error.row)} {error}") from None
 
+    if like:
+        return [Table(sheet.symbol, sheet.origin, index, columns, like.timeframe, like.hours)]
     whole = Table(sheet.symbol, sheet.origin, index, columns)
     if keys or not dated.all():
         rows = _dated_rows(whole, dated, times, sheet)
         groups = _by_symbol(whole, rows, keys, sheet)
         parts = [(table, None if wall is None else wall[rows]) for table, rows in groups]
-    else:
-        parts = [(whole, wall)]
-    return set_times(parts, config)
+        return set_times(parts, config)
+    (table,) = set_times([(whole, wall)], config)
+    if table is whole:  # its rows were in order
+        last.cells, last.table = times, table
+    return [table]
 
 
 def _shown(cells: Cells, row: int) -> str:
-    cell = cells.array[row]
+    cell = pd.Series(cells).iloc[row]
     return "an empty cell" if pd.isna(cell) else repr(str(cell)[:60])
 
 
@@ -81,15 +86,14 @@ def _numbers(
     cells: dict[str, Cells], dated: NDArray[np.bool_], sheet: Sheet, config: DataConfig
 ) -> Columns:
     """The columns that hold numbers. Text is an error in ours, and rules out any other."""
-    texts = {name: pd.Series(each.array) for name, each in cells.items() if each.dtype.kind == "O"}
-    decimal = config.decimal or sheet.decimal or _decimal(texts, sheet)
+    texts = {name: pd.Series(each) for name, each in cells.items() if each.dtype.kind == "O"}
+    decimal = config.decimal or sheet.decimal or (_decimal(texts, sheet) if texts else ".")
     columns = {}
     for name, column in cells.items():
         if column.dtype.kind in "iufb":
-            values = column.values
-            is_plain = isinstance(values, np.ndarray)
+            is_plain = isinstance(column, np.ndarray)
             columns[name] = (
-                np.asarray(values, float) if is_plain else values.to_numpy(float, na_value=np.nan)
+                np.asarray(column, float) if is_plain else column.to_numpy(float, na_value=np.nan)
             )
         elif name in texts:
             text = _ratios(texts[name]) if "split" in name else texts[name]
@@ -141,11 +145,11 @@ def _dated_rows(
     has_values = np.zeros(len(undated), dtype=bool)
     for values in table.columns.values():
         has_values |= ~np.isnan(values[undated])
-    labels = pd.Series(times.array[undated]).astype("str")
+    labels = pd.Series(times[undated]).astype("str")
     lost = undated[has_values] if len(rows) else undated
     # Spreadsheets often end in a row or two of sums or averages.
     is_last = len(rows) and len(lost) <= 5 and (lost > rows[-1]).all()
-    if is_last and all(_SUMMARY.search(str(sheet.cells.iloc[row].tolist())) for row in lost):
+    if is_last and all(_SUMMARY.search(str([one[row] for one in sheet.columns])) for row in lost):
         lost = lost[:0]
     if len(lost):
         row = int(lost[0])
@@ -176,7 +180,7 @@ def _by_symbol(
 
 def _names(cells: Cells, rows: NDArray[np.intp], role: str, sheet: Sheet) -> pd.Categorical | None:
     """Each row's symbol or contract. `aapl` and `AAPL.` are spelt as most rows spell `AAPL`."""
-    codes, found = pd.factorize(cells.array[rows], use_na_sentinel=False)
+    codes, found = pd.factorize(pd.Series(cells).array[rows], use_na_sentinel=False)
     spellings = pd.Series(found).astype("str").fillna("").str.normalize("NFKC").str.strip()
     if cells.dtype.kind in "fM":
         spellings = spellings.str.removesuffix(".0").str.removesuffix(" 00:00:00")

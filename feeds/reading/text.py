@@ -1,143 +1,232 @@
 """CSV and its kin."""
 
 import csv
-import io
 import re
-import warnings
-from contextlib import suppress
-from itertools import islice
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import compute
+from pyarrow import csv as arrow_csv
 
 from foretrade.feeds.config import DataConfig
 from foretrade.feeds.errors import DataError
-from foretrade.feeds.reading.names import price_roles, role_of
+from foretrade.feeds.reading.names import role_of
 from foretrade.feeds.reading.numbers import decimal_mark
-from foretrade.feeds.reading.sheet import HEAD_ROWS, Layout, Rows, Sheet, find_layout
+from foretrade.feeds.reading.sheet import HEAD_ROWS, Cells, Layout, Rows, Sheet, find_layout
 from foretrade.feeds.reading.stamps import looks_like_stamp
-from foretrade.feeds.time.clock import time_index
 
 HEAD_BYTES = 1 << 20
 SEPARATORS = ("\t", ";", "|", ",", " ")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|\+00:00)?)?")
-_PLAIN_START = re.compile(rb"([\w ,]{1,200})\r?\n\d{4}-\d\d-\d\d,")
+_HEAD = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n)?){%d}" % HEAD_ROWS)
+_FEW_ROWS = 5
+_LOCAL_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+_FRACTION = re.compile(r"\d+[.,]\d+")
 _GAPS = ["", ".", "null", "NULL", "NaN", "nan", "NA", "N/A", "#N/A"]
+_TEXT = pa.string()
 _TOO_MANY = "it has more cells than the header; a number with a comma in it needs quotes"
+
+
+@dataclass
+class _Head:
+    """What a file's first lines show: the first `rows` of bars, and the lines `skipped` above."""
+
+    separator: str
+    layout: Layout
+    rows: Rows
+    skipped: int
 
 
 def read_text(data: bytes, origin: str, symbol: str, config: DataConfig) -> Sheet:
     """The cells of UTF-8 text, whatever separates them and whatever stands above them."""
-    if b"\0" in data:
+    if b"\0" in data or not (data.isascii() or data.decode()):
         raise UnicodeError
-    if not (config.columns or config.decimal or config.date_format):
-        with suppress(ValueError):
-            return Sheet(_plain_days(data), origin, symbol)
-    lines = data[:HEAD_BYTES].splitlines(keepends=True)[:HEAD_ROWS]
-    separator, rows, ends, layout = _split_head([line.decode() for line in lines], config, origin)
-    skipped = ends[layout.start - 1] if layout.start else 0
-    body = io.BytesIO(data)
-    body.seek(sum(map(len, lines[:skipped])))
-    head = rows[layout.start :]
-    is_plain = separator != ";" and not any("," in cell for row in head for cell in row)
-    decimal = config.decimal or ("." if is_plain else _decimal(head))
-    spare = max(map(len, head), default=0) - layout.width
-    positions = range(layout.width + max(spare, 0))
-    # Symbols stay text, or 0050 would be 50 and NA would be missing. So do numbers whose decimal
-    # mark is still in doubt.
+    start = _HEAD.match(data, 0, HEAD_BYTES)[0]  # type: ignore[index]
+    lines = start.splitlines(keepends=True)
+    head = _split_head(start, lines, config, origin)
+    separator, layout, skipped = head.separator, head.layout, head.skipped
+    body = memoryview(data)[sum(map(len, lines[:skipped])) :]
+    if separator == " " or (separator != "\t" and f"{separator} ".encode() in start):
+        body = memoryview(_unpadded(bytes(body), separator.encode()))
+    is_plain = separator != ";" and not any("," in cell for row in head.rows for cell in row)
+    decimal = config.decimal or ("." if is_plain else _decimal(head.rows))
+    sheet = Sheet(layout.labels(), [], origin, symbol, decimal=decimal)
+    sheet.line_of, sheet.may_group_with_dots = lambda row: skipped + row + 1, separator == ";"
+
+    # Symbols stay text, or 0050 would be 50 and NA would be missing.
     labels = layout.header[0] if len(layout.header) == 1 else ()
     symbols = {at for at, label in enumerate(labels) if role_of(label) in ("symbol", "contract")}
-    dates = [] if config.date_format else _plain_dates(head, symbols)
-    texts = symbols if decimal else set(positions).difference(dates)
-    is_padded = separator != "\t" and any(f"{separator} ".encode() in line for line in lines)
-    try:
-        with warnings.catch_warnings():
-            # A column of numbers with some text in it gets a closer look later.
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            cells = pd.read_csv(
-                body,
-                sep=r"\s+" if separator == " " else separator,
-                names=positions,
-                header=None,
-                decimal=decimal or ".",
-                dtype=dict.fromkeys(texts, "str"),
-                parse_dates=dates,
-                date_format="ISO8601",
-                keep_default_na=False,
-                na_values={at: [""] if at in symbols else _GAPS for at in positions},
-                skipinitialspace=is_padded,
-                skip_blank_lines=False,
-            )
-    except pd.errors.ParserError as error:
-        raise _torn(origin, str(error), skipped) from None
-    sheet = Sheet(cells, origin, symbol, decimal, lambda row: skipped + row + 1, separator == ";")
-    if spare > 0:
-        beyond = cells.iloc[:, layout.width :].notna().any(axis=1)
-        if spare == 1 and beyond.all() and role_of(layout.labels()[0]) != "time":
+    width = max([layout.width, *map(len, head.rows)])
+    first = next(filter(None, head.rows), ())
+    types = {at: _type_of(cell, decimal, config) for at, cell in enumerate(first)}
+    types |= dict.fromkeys(symbols if decimal else {*symbols, *range(len(first), width)}, _TEXT)
+    parser = _Parser(sheet, separator, width, HEAD_ROWS - skipped, not config.date_format)
+    table = parser.parse(body, types)
+    columns = [_cells(column, at in symbols) for at, column in enumerate(table.columns)]
+    if spare := columns[layout.width :]:
+        beyond = np.any([pd.notna(cells) for cells in spare], axis=0)
+        if len(spare) == 1 and beyond.all() and role_of(sheet.labels[0]) != "time":
             # R leaves the column of dates out of the header.
-            cells.columns = ["", *layout.labels()]
-            return sheet
+            return replace(sheet, labels=["", *sheet.labels], columns=columns)
         if beyond.any():
             raise sheet.error(beyond.argmax(), _TOO_MANY)
-        sheet.cells = cells.iloc[:, : layout.width]
-    sheet.cells.columns = layout.labels()
+    sheet.columns = columns[: layout.width]
     return sheet
 
 
-def _plain_days(data: bytes) -> pd.DataFrame:
-    """A short cut for the usual file: ISO dates, then prices with no gap. Else a ValueError."""
-    if not (match := _PLAIN_START.match(data)):
-        raise ValueError
-    time, *labels = match[1].decode().split(",")
-    if role_of(time) != "time" or not price_roles(tuple(labels)):
-        raise ValueError
-    cells = pd.read_csv(io.BytesIO(data), header=None, skiprows=1, na_filter=False)
-    days, *numbers = (column.array for _, column in cells.items())
-    if days.dtype != "str" or any(column.dtype.kind not in "if" for column in numbers):
-        raise ValueError
-    stamps = pa.array(days).cast(pa.date32()).cast(pa.timestamp("ns"))
-    values = np.array([column.to_numpy() for column in numbers], float).T
-    return pd.DataFrame(values, time_index(np.array(stamps).view(np.int64)), labels, copy=False)
+def _type_of(cell: str, decimal: str | None, config: DataConfig) -> pa.DataType | None:
+    """What a column with this first cell will be. With None, Arrow finds out, more slowly."""
+    if _LOCAL_ISO.fullmatch(cell) and not config.date_format:
+        return None if ":" in cell else pa.date32()
+    # Numbers whose decimal mark is in doubt stay text, and so do times with an offset to keep.
+    if ":" in cell or not decimal:
+        return _TEXT
+    return pa.float64() if _FRACTION.fullmatch(cell) else None
 
 
-def _plain_dates(head: Rows, symbols: set[int]) -> list[int]:
-    """The columns of ISO stamps with no offset to keep, which pandas parses fastest as it reads."""
-    cells = enumerate(zip(*(row for row in head if row), strict=False))
-    return [at for at, column in cells if at not in symbols and all(map(_ISO.fullmatch, column))]
+@dataclass
+class _Parser:
+    """Arrow's, with a row for each line. One of the first `head_rows` may add to the `width`."""
 
+    sheet: Sheet
+    separator: str
+    width: int
+    head_rows: int
+    reads_dates: bool
+    block_size: int = 1 << 20
 
-def _torn(origin: str, message: str, skipped: int) -> DataError:
-    if match := re.search(r"in line (\d+)", message):
-        return DataError(f"{origin}, line {int(match[1]) + skipped}: {_TOO_MANY}")
-    if match := re.search(r"starting at row (\d+)", message):
-        return DataError(f"{origin}, line {int(match[1]) + skipped + 1}: a quote is never closed")
-    return DataError(f"{origin}: {message}")
-
-
-def _split_head(
-    lines: list[str], config: DataConfig, origin: str
-) -> tuple[str, Rows, list[int], Layout]:
-    """The separator that makes most sense of the first lines, their cells and each row's end."""
-    options: list[tuple[str, Rows, list[int], Layout]] = []
-    for separator in SEPARATORS:
-        if sum(separator in line for line in lines) < min(2, len(lines)):
-            continue
-        if separator == " " and options:
-            break
-        source = [line.strip() for line in lines] if separator == " " else lines
-        reader = csv.reader(source, delimiter=separator, skipinitialspace=separator != "\t")
+    def parse(self, body: memoryview, types: dict[int, Any]) -> pa.Table:
         try:
-            numbered = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]
-        except csv.Error:
+            return self._rows(body, types)
+        except pa.ArrowInvalid:  # a later cell is of another type, or a quote runs over blocks
+            self.block_size = 2**31 - 1
+            return self._rows(body, {at: kind for at, kind in types.items() if kind is _TEXT})
+
+    def _rows(self, body: memoryview, types: dict[int, Any]) -> pa.Table:
+        table, odd = self._read(types, body)
+        widths = [row.actual_columns for row in odd if row.number <= self.head_rows]
+        changed = [at for at, kind in enumerate(table.schema.types) if self._is_changed(kind)]
+        if changed or max(widths, default=0) > self.width:
+            self.width = max([self.width, *widths])
+            return self._rows(body, types | dict.fromkeys(changed, _TEXT))
+        if not odd:
+            return table
+        for row in odd:
+            if row.actual_columns > self.width:
+                raise self.sheet.error(row.number - 1, _TOO_MANY)
+        # Arrow skips short rows. Filled up and put last, they have their say in a column's type.
+        filled = (row.text + self.separator * (self.width - row.actual_columns) for row in odd)
+        last = np.array([row.number - 1 for row in odd])
+        count = len(table) + len(odd)
+        table, _ = self._read(types, body, "\n".join(filled).encode())
+        return table.take(np.append(np.delete(np.arange(count), last), last).argsort(kind="stable"))
+
+    def _is_changed(self, kind: pa.DataType) -> bool:
+        """Whether Arrow made times of cells that must stay as they are written."""
+        if not pa.types.is_temporal(kind):
+            return False
+        is_zoned = pa.types.is_timestamp(kind) and kind.tz is not None
+        return is_zoned or pa.types.is_time(kind) or not self.reads_dates
+
+    def _read(
+        self, types: dict[int, Any], *parts: memoryview | bytes
+    ) -> tuple[pa.Table, list[Any]]:
+        """The rows that have `width` cells, and the others."""
+        pieces = [piece for part in parts if part for piece in (part, b"\n" * (part[-1:] != b"\n"))]
+        pieces.append(b"\n")  # a blank row, which only an unclosed quote can swallow
+        # Arrow's own memory: its thread aborts the process if it frees Python's during the exit.
+        source, odd = pa.allocate_buffer(sum(map(len, pieces))), list[Any]()
+        pa.FixedSizeBufferWriter(source).writelines(pieces)
+
+        def skip(row: Any) -> str:
+            odd.append(row)
+            return "skip"
+
+        names = list(map(str, range(self.width)))
+        table = arrow_csv.read_csv(
+            source,
+            arrow_csv.ReadOptions(
+                use_threads=False, block_size=min(source.size, self.block_size), column_names=names
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=skip,
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False,
+                column_types={names[at]: kind for at, kind in types.items() if kind is not None},
+                null_values=_GAPS,
+                true_values=["True", "TRUE", "true"],
+                false_values=["False", "FALSE", "false"],
+                decimal_point=self.sheet.decimal or ".",
+            ),
+            pa.system_memory_pool(),  # numpy's too, so that each uses what the other has freed
+        )
+        count = len(table) + len(odd)
+        if (odd and odd[-1].number == count) or table[-1][-1].as_py():
+            raise self.sheet.error(count - 1, "a quote is never closed")
+        return table[:-1], odd
+
+
+def _cells(column: pa.ChunkedArray, is_symbol: bool) -> Cells:
+    if column.type == _TEXT:
+        is_gap = compute.is_in(column, pa.array([""] if is_symbol else _GAPS, _TEXT))
+        return pd.array(compute.if_else(is_gap, pa.scalar(None, _TEXT), column), "str")
+    if column.type == pa.date32():  # pandas has no days
+        return column.cast(pa.timestamp("s")).to_numpy()
+    return np.full(len(column), np.nan) if column.type == pa.null() else column.to_numpy()
+
+
+def _unpadded(body: bytes, separator: bytes) -> bytes:
+    """Without the spaces before each cell. Those within quotes stay."""
+    parts = re.split(rb'("(?<![^\s%b]")(?:[^"]++|"")*+"?)' % re.escape(separator), body)
+    bare = b"\0".join(parts[::2])
+    if separator == b" ":
+        bare = re.sub(rb"  +", b" ", bare.replace(b"\t", b" ")).removesuffix(b" ")
+        bare = bare.replace(b" \n", b"\n").replace(b" \r", b"\r")
+    for mark in separator, b"\n", b"\r":
+        bare = re.sub(re.escape(mark) + b" +", mark, bare)
+    parts[::2] = bare.lstrip(b" ").split(b"\0")
+    return b"".join(parts)
+
+
+def _split_head(start: bytes, lines: list[bytes], config: DataConfig, origin: str) -> _Head:
+    """By the separator that makes most sense of the first lines."""
+    options: list[_Head] = []
+    for separator in SEPARATORS:
+        if separator.encode() not in start or (separator == " " and options):
             continue
-        rows, ends = [row for row, _ in numbered], [end for _, end in numbered]
-        if layout := find_layout(rows, config):
-            options.append((separator, rows, ends, layout))
+        having = (line for line in lines if separator.encode() in line)
+        if len(lines) > 1 and not (next(having) and next(having, None)):
+            continue
+        # Below a clear header, further lines could show only that a cell has a comma in it.
+        has_commas = b'"' in start or (separator != "," and b"," in start)
+        head = (
+            None if has_commas or separator == ";" else _head(lines[:_FEW_ROWS], separator, config)
+        )
+        if not (head and head.layout.is_certain):
+            head = _head(lines, separator, config)
+        options += [head] if head else []
     if not options:
-        found = f"it begins {lines[0].strip()[:60]!r}" if lines else "it is empty"
+        found = f"it begins {lines[0].decode().strip()[:60]!r}" if lines else "it is empty"
         raise DataError(f"{origin}: found no table of dates and prices; {found}")
-    return max(options, key=lambda option: option[3].known_names)
+    return max(options, key=lambda head: head.layout.known_names)
+
+
+def _head(lines: list[bytes], separator: str, config: DataConfig) -> _Head | None:
+    texts = (line.decode().strip() if separator == " " else line.decode() for line in lines)
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=separator != "\t")
+    try:
+        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+    except csv.Error:
+        return None
+    if (layout := find_layout(rows, config)) is None:
+        return None
+    return _Head(separator, layout, rows[layout.start :], (0, *ends)[layout.start])
 
 
 def _decimal(rows: Rows) -> str | None:

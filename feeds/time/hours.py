@@ -31,7 +31,8 @@ def with_hours(tables: list[Table], config: DataConfig) -> list[Table]:
             # An exchange's daily candles are its own, wherever the user is.
             hours = TradingHours(UTC) if config.exchange else stated or TradingHours()
             zone = hours.zone or table.hours.zone or usual
-            found.append(replace(table, hours=replace(hours, zone=zone)))
+            hours = replace(hours, zone=zone) if zone else hours
+            found.append(table if hours == table.hours else replace(table, hours=hours))
         elif stated:
             found.append(_in_session(table, replace(stated, zone=table.index.tz), config))
         elif config.exchange:

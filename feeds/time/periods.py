@@ -32,7 +32,7 @@ class ArrivedBars(Bars):
 
     @cached_property
     def closes(self) -> Times:
-        return self.closes_at(self.frame.index.asi8)
+        return self.closes_at(self.stamps)
 
 
 def closes_of(bars: Bars) -> Times:

@@ -58,7 +58,7 @@ def _moments(bars: Bars, length: pd.Timedelta) -> NDArray[np.int64]:
     dates = hours.dates(last)
     origin = hours.open_of(dates)
     # Bars of 9:30 and 10:30 keep their half hour, whatever the open.
-    origin += (bars.frame.index.asi8[0] - origin[0]) % bars.timeframe.value
+    origin += (bars.stamps[0] - origin[0]) % bars.timeframe.value
     starts = (last - origin) // length.value * length.value + origin
     return np.maximum(starts, hours.close_of(dates - 1))
 

@@ -85,13 +85,21 @@ class Scope:
         self.streams, self.names, self.functions = streams, names or {}, functions or {}
         self.peers, self.number = peers, number
         self.source, self.series, self.name = source, series or {}, name
-        self.frame = source.continuous if isinstance(source, Bars) else source.frame
         self.label = source.symbol if isinstance(source, Bars) else f"The series `{name}`"
         is_shared = shared and source in shared.bars and self.names.keys().isdisjoint(OHLCV)
         self._shared: Any = shared if is_shared else None
         self._values: dict[str, Any] = {}
         self._warm_ups: dict[tuple[str, Beginning], int] = {}
         self._scopes: dict[str | pd.Timedelta, Scope] = {}
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.source.continuous if isinstance(self.source, Bars) else self.source.frame
+
+    @property
+    def columns(self) -> Any:
+        """By name. Bars make a `frame` only when asked, which takes time and memory."""
+        return self.source.signal_columns if isinstance(self.source, Bars) else self.source.frame
 
     def values(self, node: Expression) -> Values:
         """One value for each row of this calendar. Callers must not write to it."""
@@ -116,7 +124,7 @@ class Scope:
             row, known_at = other.warm_up(inner, begins), other.source.known_at
             return int(np.searchsorted(until, known_at[row])) if row < len(known_at) else len(until)
         if node.kind in ("name", "curve", "custom"):
-            is_column = isinstance(self.source, Bars) and node.text in self.frame
+            is_column = isinstance(self.source, Bars) and node.text in self.columns
             return (begins if is_column else first_known)(self.values(node))
         inputs = [self.warm_up(part, begins) for part in node.inputs]
         if node.kind != "call":
@@ -126,12 +134,12 @@ class Scope:
         return max(inputs, default=0) + int(node.value.lookback(**node.parameters))
 
     def _array(self, node: Expression) -> Values:
-        return np.full(len(self.frame), node.value) if node.kind == "number" else self._value(node)
+        return np.full(len(self.source), node.value) if node.kind == "number" else self._value(node)
 
     def _input(self, node: Expression) -> Values:
         """As `_array`, for a function that reads only its last bars: a number is not copied."""
         value = self._value(node)
-        return np.broadcast_to(value, len(self.frame)) if node.kind == "number" else value
+        return np.broadcast_to(value, len(self.source)) if node.kind == "number" else value
 
     def _value(self, node: Expression) -> Any:
         if node.text not in self._values:
@@ -181,12 +189,12 @@ class Scope:
     def _sessions(self) -> Values:
         if isinstance(self.source, Bars):
             return self.source.sessions.astype(float)
-        return (self.frame.index.tz_localize(None).asi8 // DAY.value).astype(float)
+        return (self.source.index.tz_localize(None).asi8 // DAY.value).astype(float)
 
     def _custom(self, node: Expression) -> Values:
         if node.value not in self.functions:
             raise no_function(node.value, self.functions, node.place)
-        index = self.frame.index
+        index = self.source.index
         arguments = [
             plain_number(part) if part.kind == "number" else pd.Series(self._value(part), index)
             for part in node.inputs
@@ -227,7 +235,7 @@ class Scope:
         """The outside series of that name, or else the symbol, unless a column has it."""
         if name in self.series:
             return self if name == self.name else self._outside(name)
-        if self.peers and name in self._symbols and name not in (*self.frame, *self.names):
+        if self.peers and name in self._symbols and name not in (*self.columns, *self.names):
             return self.peers.scopes[self._symbols[name]]
         return None
 
@@ -271,11 +279,7 @@ class Scope:
 
     def _column(self, node: Expression) -> Values:
         name, column = node.value
-        source = self.source
-        columns: Any = self.frame
-        # A user's `compute` may have added a column since the arrays were taken.
-        if isinstance(source, Bars) and len(source.continuous_columns) == self.frame.shape[1]:
-            columns = source.continuous_columns
+        columns = self.columns
         if node.text in self.names:  # as a named forecaster's `trend.probability` is
             name = node.text
         elif self._named(name) is self:
@@ -290,7 +294,7 @@ class Scope:
             raise ExpressionError(message, node.place)
         if name not in columns and name in CALENDAR:
             field = "day_of_week" if name == "weekday" else name
-            return np.asarray(getattr(self.frame.index, field), dtype=float)
+            return np.asarray(getattr(self.source.index, field), dtype=float)
         if name == RAW_CLOSE and name not in columns and "split" in columns:
             return self.source.frame["close"].to_numpy()
         terms = self.source.terms if isinstance(self.source, Bars) else None
@@ -380,4 +384,4 @@ def check_names(
 def evaluate(source: str, bars: Bars, series: Mapping[str, Series] | None = None) -> pd.DataFrame:
     """An expression's columns, on the index of the bars."""
     scope = Scope(bars, series)
-    return pd.DataFrame({node.text: scope.values(node) for node in parse(source)}, bars.frame.index)
+    return pd.DataFrame({node.text: scope.values(node) for node in parse(source)}, bars.index)

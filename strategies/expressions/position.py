@@ -61,11 +61,11 @@ class PositionExpression:
     def __init__(
         self, node: Expression, scope: Scope, allowed: Collection[str] = POSITION_NAMES
     ) -> None:
-        self._scope, self._length = scope, len(scope.frame)
+        self._scope, self._length = scope, len(scope.source)
         self._taken = {
             name
             for name in position_names(node)
-            if name in scope.frame or name in scope.names or name in scope.series
+            if name in scope.columns or name in scope.names or name in scope.series
         }
         check_position_names(node, allowed, self._taken)
         self.names = position_names(node, self._taken).keys()

@@ -89,7 +89,7 @@ def nearest_cases(
     return [
         {
             "symbol": tables[table].bars.symbol,
-            "time": tables[table].bars.frame.index[bar].isoformat(),
+            "time": tables[table].bars.index[bar].isoformat(),
             "distance": float(distance),
             "outcome": float(sample.numbers[row]),
         }

@@ -171,7 +171,7 @@ class Forecaster:
             parts = values | {"action": self.actions}
             return {self.name: parts["forecast"]} | {f"{self.name}.{k}": parts[k] for k in parts}
         # A column or series of the user's keeps its name.
-        taken = {*self.context.series, *(name for one in bars for name in one.frame.columns)}
+        taken = {*self.context.series, *(name for one in bars for name in one.columns)}
         return {name: arrays for name, arrays in values.items() if name not in taken}
 
     @property
@@ -206,7 +206,7 @@ class Forecaster:
         if not frames:
             return pd.DataFrame(columns=["time", "symbol", "forecast", "actual", "action"])
         # Beside zoned bars, daily ones count as UTC, as they do in the account's tables.
-        zone = next(filter(None, (table.bars.frame.index.tz for table in self.tables)), None)
+        zone = next(filter(None, (table.bars.index.tz for table in self.tables)), None)
         frames = [one.assign(time=time_index(one["time"].array.asi8, zone)) for one in frames]
         return pd.concat(frames).sort_values("time", kind="stable", ignore_index=True)
 
@@ -215,7 +215,7 @@ class Forecaster:
         found = {}
         for number, (table, actions) in enumerate(zip(self._tables, self.actions, strict=True)):
             if len(actions) and not np.isnan(actions[-1]):
-                index = table.bars.frame.index
+                index = table.bars.index
                 values = {name: float(own[number][-1]) for name, own in self._values.items()}
                 found[table.bars.symbol] = {
                     "time": time_text(int(index.asi8[-1]), index.tz),
@@ -238,7 +238,7 @@ class Forecaster:
                 continue
             found["models"][name] = answer
             for table in tables if answer.pop("has_neighbors", False) else ():
-                for time in [*self._explained, table.bars.frame.index[-1]]:
+                for time in [*self._explained, table.bars.index[-1]]:
                     cases = self.neighbors(time, table.bars.symbol).to_dict("records")
                     by_time = found.setdefault("neighbors", {}).setdefault(table.bars.symbol, {})
                     by_time[pd.Timestamp(time).isoformat()] = cases
@@ -275,7 +275,7 @@ class Forecaster:
             raise StrategyError(f"There is no symbol {symbol} in this run.")
         number = 0 if symbol is None else symbols.index(symbol)
         table, group = tables[number], 0 if self.train.pool else number
-        index = table.bars.frame.index
+        index = table.bars.index
         stamp = index[-1] if time is None else pd.Timestamp(time)
         stamp = stamp.tz_convert(index.tz) if stamp.tz else stamp.tz_localize(index.tz)
         bar, cases = index.searchsorted(stamp, "right") - 1, None

@@ -50,7 +50,7 @@ def _on_bars(series: Series, column: str | None, bars: Bars, lag: int, horizon: 
         return found
     values = series.frame[column].to_numpy()
     rows = np.flatnonzero(~np.isnan(values))
-    index, stamps = bars.frame.index, series.frame.index
+    index, stamps = bars.index, series.frame.index
     if (index.tz is None) != (stamps.tz is None) and bars.timeframe.days < 1:
         message = "Only one of `forecast` and `data` has a time zone. Give the other a `timezone`."
         raise StrategyError(message, ("forecast",))
@@ -81,7 +81,7 @@ def _output(kind: str, values: Values, table: Table) -> Output:
         output["number"] = values
         return output
     if len(wrong := np.flatnonzero((values < 0) | (values > 1))):
-        place = f"{table.bars.symbol} on {table.bars.frame.index[wrong[0]]}"
+        place = f"{table.bars.symbol} on {table.bars.index[wrong[0]]}"
         message = f"A probability is from 0 to 1, but that of {place} is {values[wrong[0]]:g}."
         raise StrategyError(message, ("forecast",))
     output["up"], output["score"], output["down"] = values, values, 1 - values

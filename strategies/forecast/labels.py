@@ -30,7 +30,7 @@ def first_touches(
     A bar that opens beyond one settles at its open. One that spans both counts as the lower,
     as a broker's stop would.
     """
-    opens, highs, lows, closes = (bars.continuous[name].to_numpy() for name in PRICES)
+    opens, highs, lows, closes = (bars.continuous_columns[name] for name in PRICES)
     count = len(bars)
     found = Touches(np.full(count, np.nan), np.full(count, np.nan), np.full(count, -1))
     for wait in range(1, horizon + 1):
@@ -57,7 +57,7 @@ def realised_volatility(close: Values, horizon: int) -> Values:
 
 def periods_of(bars: Bars) -> Times:
     """A time that all symbols' bars of one period share, whenever their own markets close."""
-    return bars.frame.index.asi8 + bars.timeframe.value
+    return bars.stamps + bars.timeframe.value
 
 
 def across_symbols(times: Times, returns: Values, as_rank: bool) -> Values:

@@ -26,7 +26,7 @@ def forecast_frame(table: Table, output: Output, actions: Values, first: int = 0
     output, outcomes = output[rows], table.outcomes(rows)
     classified = ~np.isnan(output["label"])
     columns = {
-        "time": table.bars.frame.index[rows],
+        "time": table.bars.index[rows],
         "symbol": table.bars.symbol,
         "forecast": np.where(classified, output["label"], output["number"]),
         "actual": np.where(classified, table.classes(rows), table.numbers(rows)),

@@ -26,8 +26,8 @@ class SymbolInputs:
     def __init__(self, scope: Scope, sources: Mapping[str, str], closes_sessions: bool) -> None:
         assert isinstance(scope.source, Bars)
         self.bars = bars = scope.source
-        self.close, self.traded = (one["close"].to_numpy() for one in (scope.frame, bars.frame))
-        self._shares = bars.frame["split"].to_numpy().cumprod() if "split" in bars.frame else None
+        self.close, self.traded = np.asarray(scope.columns["close"]), bars.columns["close"]
+        self._shares = bars.columns["split"].cumprod() if "split" in bars.columns else None
         self.conditions: dict[str, PositionExpression] = {}
         self.values: dict[str, dict[int, Values]] = {}
         """By setting and side."""
@@ -75,5 +75,5 @@ class SymbolInputs:
         return int(self._closing_bars[self._closing_bars.searchsorted(bar, "right")])
 
     def place(self, bar: int) -> str:
-        index = self.bars.frame.index
+        index = self.bars.index
         return f"{self.bars.symbol} at {time_text(int(index.asi8[bar]), index.tz)}"

@@ -26,7 +26,7 @@ def session_phases(bars: Bars) -> tuple[NDArray[np.uint8], int]:
             ("exits", "session_close"),
         )
     sessions = bars.sessions
-    left = bars.hours.close_of(sessions) - bars.closes_at(bars.frame.index.asi8)
+    left = bars.hours.close_of(sessions) - bars.closes_at(bars.stamps)
     is_first, ready = np.diff(sessions, prepend=sessions[:1] - 1) != 0, 0
     if not (bars.hours.ends_bars or bars.from_exchange):
         starts = np.flatnonzero(is_first)[1:]

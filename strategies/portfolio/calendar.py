@@ -34,7 +34,7 @@ class Calendar:
         for one, rows in zip(panel.bars, panel.rows, strict=True):
             if one.same_times_as in present:
                 continue
-            stamps[rows] = np.maximum(stamps[rows], one.frame.index.asi8)
+            stamps[rows] = np.maximum(stamps[rows], one.stamps)
             sessions[rows] = np.maximum(sessions[rows], one.sessions)
         self.stamps, firsts = np.unique(np.maximum.accumulate(stamps), return_index=True)
         self._sessions = sessions[firsts]
@@ -44,7 +44,7 @@ class Calendar:
         self._markets = np.unique([repr(one.hours) for one in panel.bars], return_inverse=True)[1]
         closes = panel.times[firsts]
         for one in oldest.values() if len(oldest) > 1 else ():
-            has_begun = self.stamps > one.frame.index.asi8[0]
+            has_begun = self.stamps > one.stamps[0]
             closes = np.where(has_begun, np.maximum(closes, one.closes_at(self.stamps)), closes)
         self.rows = panel.times.searchsorted(closes)
         """For each bar, the first row at which it is complete."""
@@ -81,7 +81,7 @@ class Calendar:
         bars, every = self.panel.bars, np.arange(len(self.stamps))
         if all(len(one) == len(every) == len(self.bars) for one in bars):
             return np.broadcast_to((self.bars - every)[:, None], (len(every), len(bars)))
-        own = [self.stamps.searchsorted(one.frame.index.asi8) for one in bars]
+        own = [self.stamps.searchsorted(one.stamps) for one in bars]
         return np.subtract(self.bars[:, None], self.panel.latest(own), dtype=np.float32, order="C")
 
     @cached_property

@@ -191,5 +191,5 @@ class PortfolioStrategy(RebalancingStrategy):
     def weights(self) -> pd.DataFrame:
         """The targets so far: a row for each rebalance, and a column for each symbol."""
         bars = self.calendar.panel.bars
-        index = time_index(np.array(list(self._history), np.int64), bars[0].frame.index.tz)
+        index = time_index(np.array(list(self._history), np.int64), bars[0].index.tz)
         return pd.DataFrame(list(self._history.values()), index, [one.symbol for one in bars])

@@ -50,7 +50,7 @@ class Allocator:
                 *(scope.warm_up(node, at_once) for node in nodes.values()),
             ]
             waits += [signals[number].start] if signals else []
-            usable.append(np.arange(len(scope.frame)) >= max(waits))
+            usable.append(np.arange(len(scope.source)) >= max(waits))
         self._is_warm = panel.flags(usable)
         self.members = panel.flags(panel.members)
         symbols = [one.symbol for one in panel.bars]

@@ -199,3 +199,20 @@ def test_reading_a_file_imports_nothing_heavy(tmp_path):
         "assert not {'ccxt', 'yfinance', 'scipy', 'backtrader', 'requests'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_bars_outlast_changes_to_the_frame_that_they_came_from():
+    frame = random_walk(50, 1).astype(float).copy()
+    closes = frame["close"].tolist()
+    (bars,) = bars_from_frames(frame)
+    frame.iloc[3] = 1.0
+    frame *= 2
+    assert bars.columns["close"].tolist() == bars.frame["close"].tolist() == closes
+    bars.frame.iloc[4] = 1.0
+    assert frame["close"].iloc[4] == 2 * closes[4]
+
+
+def test_symbols_with_the_same_dates_are_each_put_in_order():
+    frames = {name: random_walk(50, seed)[::-1] for seed, name in enumerate("AB")}
+    for bars in bars_from_frames(frames):
+        assert bars.frame["close"].tolist() == frames[bars.symbol]["close"].tolist()[::-1]

@@ -35,7 +35,7 @@ def _dates_of(bars: Bars) -> tuple[Any, Any, Any]:
     """backtrader's dates, the trading days as ordinals, and a line with no values."""
     if bars not in _DATES:
         days = (bars.sessions + EPOCH_ORDINAL).astype(np.int32)
-        _DATES[bars] = float_dates(bars.frame.index.asi8), days, np.full(len(bars), nan)
+        _DATES[bars] = float_dates(bars.stamps), days, np.full(len(bars), nan)
     return _DATES[bars]
 
 
@@ -57,13 +57,13 @@ class BarsFeed(bt.feed.DataBase, HoldsBars):
             for name, line in lines.items():
                 line.array = borrowed(bars.columns.get(name, blank), "d")
             lines["datetime"].array = borrowed(dates, "d")
-        self.tape = tape = FeedTape(self, bars.frame.index.tz)
+        self.tape = tape = FeedTape(self, bars.index.tz)
         self._tz = tape.zone
         self.lines.datetime._settz(self._tz)
         tape.length, tape.spec = bars.timeframe.value, bars.instrument
         tape.lacks_opens, tape.is_adjusted = bars.lacks_opens, bars.prices == "adjusted"
         if shared:
-            tape.borrow_times(bars.frame.index.asi8, bars.opens_at, bars.known_at, days)
+            tape.borrow_times(bars.stamps, bars.opens_at, bars.known_at, days)
             self._add_events(bars, bars.columns, 0)
         else:
             self._columns = {name: line.array for name, line in lines.items() if name != "datetime"}
@@ -73,11 +73,10 @@ class BarsFeed(bt.feed.DataBase, HoldsBars):
     def grow(self, bars: Bars) -> None:
         """Take `bars`, which begin with those already loaded."""
         self._bars, tape, loaded = bars, self.tape, len(self.tape)
-        frame = bars.frame.iloc[loaded:] if loaded else bars.frame
-        columns = dict(zip(frame.columns.tolist(), frame.to_numpy(float).T, strict=True))
+        columns = {name: values[loaded:] for name, values in bars.columns.items()}
+        stamps = bars.stamps[loaded:]
         for name, line in self._columns.items():
-            append(line, columns[name] if name in columns else np.full(len(frame), nan))
-        stamps = frame.index.asi8
+            append(line, columns[name] if name in columns else np.full(len(stamps), nan))
         # From the bar before, which no open precedes. A new bar must not cost the whole history.
         recent, first = (bars[loaded - 1 :], 1) if loaded else (bars, 0)
         tape.add_times(

@@ -201,3 +201,32 @@ def test_stamps_that_name_their_zone(load, zone, utc):
     else:
         with pytest.raises(DataError, match="no known time zone"):
             load(text)
+
+
+def days(count):
+    return [
+        f"{day:%Y-%m-%d},1.5,2.5,1.25,2,{n}"
+        for n, day in enumerate(pd.date_range("2024", periods=count), 1)
+    ]
+
+
+@given(st.sets(st.integers(0, 149), max_size=5), st.sampled_from(["\n", "\r\n", "\r"]))
+def test_short_rows_keep_their_places(tmp_path_factory, short, ending):
+    rows = [row.rpartition(",")[0] if n in short else row for n, row in enumerate(days(150))]
+    bars = load_text(tmp_path_factory.mktemp("short"), ending.join([HEADER.strip(), *rows]))
+    assert bars.frame["volume"].tolist() == [0 if n in short else n + 1 for n in range(150)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("2025-01-01,1,2,1,2,5,note,9", "line 132: it has more cells"),
+        ('2025-01-01,1,2,1,2,5,"note', "line 132: a quote is never closed"),
+        ('2025-01-01,"1,2,1,2,5,note', "line 132: a quote is never closed"),
+        ("2025-01-01,1,2,x,2", "line 132: low is 'x'"),
+    ],
+)
+def test_a_late_flaw_is_named_by_its_line(load, row, message):
+    rows = days(150)
+    with pytest.raises(DataError, match=message):
+        load("\n".join([HEADER.strip() + ",remark", *rows[:130], row, *rows[130:]]))

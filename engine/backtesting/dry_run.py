@@ -27,7 +27,7 @@ def dry_run(
     orders = log.orders.rows()
     is_entry = (orders["label"] == log.texts["rule"]) & (orders["side"] > 0)
     entries = orders[is_entry & (orders["action"] == PLACED)]
-    made = Trades(run.broker, log.account.rows())
+    made = Trades(run.broker, log.account.columns())
     rows = entries["order"].searchsorted(made.first("order")[made.closed])
     sold, returns = np.full(len(entries), len(bars)), np.full(len(entries), np.nan)
     sold[rows], returns[rows] = made.last("bar"), (made.profit / made.cost_basis)[made.closed]

@@ -12,6 +12,7 @@ from foretrade.feeds.bars import Bars
 from foretrade.strategies.blocks import LEAVING, Rules, read_block
 from foretrade.strategies.expressions import Scope, parse_rule
 from foretrade.strategies.expressions.evaluate import at_once, unless_events
+from foretrade.strategies.expressions.nodes import Values
 from foretrade.strategies.expressions.position import (
     POSITION_NAMES,
     PositionExpression,
@@ -72,6 +73,10 @@ def within_universe(signals: Signals, scope: Scope) -> Signals:
     )
 
 
+def _is_blank(values: Values) -> bool:
+    return bool(np.isnan(values[-1:]).all() and np.isnan(values).all())
+
+
 class RuleStrategy(SignalStrategy):
     """Trades on `rules`, such as `{"enter": "rsi(14) < 30", "exit": "rsi(14) > 70"}`."""
 
@@ -104,16 +109,19 @@ class RuleStrategy(SignalStrategy):
         self.panel = panel = Panel(bars, self.context, self._streams if any(firsts) else None)
         self.scopes = panel.scopes
         self._has_members = any(own.any() for own in panel.members)
-        signals = [rule_signals(self.rules, *one) for one in zip(panel.scopes, firsts, strict=True)]
+        nodes = {name: parse_rule(source) for name, source in self.rules.given().items()}
+        unknown = {name: node for name, node in nodes.items() if not position_names(node)}
+        signals = []
+        for scope, first in zip(panel.scopes, firsts, strict=True):
+            signals.append(rule_signals(self.rules, scope, first))
+            unknown = {name: one for name, one in unknown.items() if _is_blank(scope.values(one))}
+            if not scope.functions:  # but for a user's, values are quick to work out again
+                scope.forget()
         others = [note for note in self.notes if note not in self._never_known]
         self._never_known = [
             f"The rule `{name}` is unknown on every bar, so it never applies. It may divide by "
             "zero, or count from an event that never happens."
-            for name, source in self.rules.given().items()
-            if not position_names(parse_rule(source))
-            and all(
-                np.isnan(own[-1:]).all() and np.isnan(own).all() for own in panel.values(source)
-            )
+            for name in unknown
         ]
         self.notes[:] = [*others, *self._never_known]
         return signals

@@ -163,7 +163,7 @@ class SignalStrategy(PlannedStrategy):
             codes = signals.codes(self.p.short)
             lane.codes[signals.first :] = codes.data
             codes[1:] *= codes[1:] != codes[:-1]
-            changes.append(signals.first + np.flatnonzero(codes))
+            changes.append(signals.first + (codes != 0).nonzero()[0])
             if signals.start < len(bars):
                 ready.append(int(bars.known_at[signals.start]))
         self.first_ready = min(ready, default=None)
@@ -266,8 +266,9 @@ class SignalStrategy(PlannedStrategy):
         turns = []
         for lane, first in zip(self.lanes, firsts, strict=True):
             codes = np.frombuffer(lane.codes, np.uint8)[first:]
-            bars = np.flatnonzero(codes)
-            turns.append(first + bars[np.diff(codes[bars] == ENTER, prepend=False)])
+            bars = (codes != 0).nonzero()[0]
+            is_long = np.concatenate(([False], codes[bars] == ENTER))
+            turns.append(first + bars[is_long[1:] != is_long[:-1]])
         return RoundTrips(turns, self._units, self._share or self.context.leverage)
 
     def _move(self, lane: Lane, side: int, label: str) -> None:

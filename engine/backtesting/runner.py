@@ -125,8 +125,8 @@ class Runner:
             own = terms.attach(own, entry.benchmark, currency, is_benchmark=True)
         context = Context(universe=self.universe(plan, bars))
         if entry.universe and entry.universe.where:  # it may read all that a rule can
-            context = self._context(plan, bars, self.series(plan, bars))
-            context = with_own(entry, replace(context, code=UserCode.of(entry, plan.folder)))
+            series, code = self.series(plan, bars), UserCode.of(entry, plan.folder)
+            context = with_own(entry, self.context(plan, bars, series, code))
         found = benchmark_for(entry, bars, own, context)
         notes = context.universe.notes(bars) if context.universe else []
         return replace(found, note=" ".join(notes)) if notes else found
@@ -150,12 +150,9 @@ class Runner:
         bars: list[Bars],
         series: Mapping[str, Series],
         code: UserCode | None = None,
-        **more: Any,
+        context: Context | None = None,
     ) -> Iterator[Built]:
-        """The plan's class and parameters. Run it inside the block, which locates its errors.
-
-        `more` are fields of its `Context`.
-        """
+        """The plan's class and parameters. Run it inside the block, which locates its errors."""
         code = code or UserCode.of(plan.entry, plan.folder)
         with plan.pointing():
             if plan.entry.form == "class":
@@ -163,13 +160,13 @@ class Runner:
                     yield built
             else:
                 symbols = [one.symbol for one in bars]
-                context = self._context(plan, bars, series, code=code, **more)
+                context = context or self.context(plan, bars, series, code)
                 columns = _columns(bars, context.universe)
                 check_strategy(plan.entry, columns, load_model=False, symbols=symbols)
                 yield build_strategy(plan.entry, context)
 
-    def _context(
-        self, plan: Plan, bars: list[Bars], series: Mapping[str, Series], **more: Any
+    def context(
+        self, plan: Plan, bars: list[Bars], series: Mapping[str, Series], code: UserCode | None
     ) -> Context:
         broker = plan.entry.broker
         return Context(
@@ -183,7 +180,7 @@ class Runner:
             jobs=self.jobs,
             progress=self.progress,
             cache=self.cache,
-            **more,
+            code=code,
         )
 
     def _once(self, load: Callable[..., Any], config: Any, folder: Any, *more: Any) -> Any:

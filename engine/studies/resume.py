@@ -65,10 +65,9 @@ class Checkpoint:
     def _key(self, case: Case, span: Span) -> bytes:
         request = case.request
         if (alike := (id(request.plan), id(case.bars), span)) not in self._shared_keys:
-            files = request.code and request.code.key
             data = [self._data_key(one) for one in (*case.bars, *request.series.values())]
             settings = case.variant.base.source.plain(), case.dataset.layer.plain()
-            shared = digest(repr((fingerprint(), settings, files, span)), *data)
+            shared = digest(repr((fingerprint(), settings, request.code.key, span)), *data)
             self._shared_keys[alike] = case, shared  # the case keeps those ids in use
         own = [(key, node.plain()) for key, node in case.variant.layers]
         return digest(self._shared_keys[alike][1], repr(own)).encode()

@@ -6,16 +6,17 @@ import gc
 import json
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from foretrade.engine.backtesting.runner import Runner
+from foretrade.engine.backtesting.runner import Built, Runner
 from foretrade.engine.backtesting.simulate import simulate
 from foretrade.engine.compat.collector import collector_slowed
+from foretrade.engine.config.entry import Entry
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode
 from foretrade.engine.core.instrument import UnknownMaintenance
@@ -29,6 +30,7 @@ from foretrade.engine.studies.grid import Variant
 from foretrade.feeds.bars import Bars
 from foretrade.feeds.errors import UserError
 from foretrade.feeds.series import Series
+from foretrade.strategies.context import Context
 from foretrade.strategies.expressions.sharing import SharedValues
 from foretrade.strategies.pool import Failure
 
@@ -116,7 +118,7 @@ def by_symbol(symbols: np.ndarray) -> list[tuple[int, np.ndarray]]:
 class Request:
     plan: Plan
     series: Mapping[str, Series]
-    code: UserCode | None = None
+    code: UserCode
     outputs: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
     """The forecasts that have been made for it, by forecaster and symbol."""
     own_plan: Callable[[], Plan] | None = None
@@ -169,28 +171,42 @@ class SpanTrader:
         self._shared = SharedValues(self._bars)
 
     def trade(self, requests: list[Request], sell_out: bool = False) -> list[Trace | Failure]:
-        results = []
+        runner, contexts = Runner(jobs=1, cache=False), dict[int, Context]()
+        results: list[Trace | Failure] = []
+
+        def context_of(request: Request) -> Context:
+            if (key := id(request.plan)) not in contexts:
+                context = runner.context(request.plan, self._bars, request.series, request.code)
+                contexts[key] = replace(context, outputs=request.outputs, shared=self._shared)
+            return contexts[key]
+
         with redirect_stdout(sys.stderr), collector_slowed():
-            for request in requests:
-                results.append(self._trace(request, sell_out))
+            # Checks are twice as quick in a row as between runs, which fill the processor's cache.
+            for request, plan in zip(requests, list(map(_checked, requests)), strict=True):
+                if isinstance(plan, Invalid):
+                    results.append(plan)
+                    continue
+                try:
+                    given = self._bars, request.series, request.code, context_of(request)
+                    results.append(self._trace(plan.entry, runner.strategy(plan, *given), sell_out))
+                except UnknownMaintenance:
+                    raise
+                except Exception as error:
+                    results.append(Failure.of(error))
                 gc.collect(0)  # all of the run is still young, and the next takes its memory
         return results
 
-    def _trace(self, request: Request, sell_out: bool) -> Trace | Failure:
-        try:
-            plan = request.checked()
-        except UserError as error:
-            return Invalid(str(error))
-        bars, entry, runner = self._bars, plan.entry, Runner(jobs=1, cache=False)
-        made: dict[str, Any] = {"outputs": request.outputs, "shared": self._shared}
-        try:
-            with runner.strategy(plan, bars, request.series, request.code, **made) as built:
-                start = entry.first_decision(bars, self._start)
-                simulation = simulate(
-                    bars, *built, entry.broker, entry.risk, start, end=self._end, sell_out=sell_out
-                )
-            return Trace.of(simulation, bars, conduct_of(entry, simulation, bars))
-        except UnknownMaintenance:
-            raise
-        except Exception as error:
-            return Failure.of(error)
+    def _trace(self, entry: Entry, built: AbstractContextManager[Built], sell_out: bool) -> Trace:
+        bars, start = self._bars, entry.first_decision(self._bars, self._start)
+        with built as (strategy, params):
+            simulation = simulate(
+                bars, strategy, params, entry.broker, entry.risk, start, None, self._end, sell_out
+            )
+        return Trace.of(simulation, bars, conduct_of(entry, simulation, bars))
+
+
+def _checked(request: Request) -> Plan | Invalid:
+    try:
+        return request.checked()
+    except UserError as error:
+        return Invalid(str(error))

@@ -181,7 +181,7 @@ class Scope:
         if streams and (stream := streams.get(node.text)) and (carried := stream.extend(inputs)):
             return carried
         results = node.value.compute(*inputs, **node.parameters)
-        outputs = tuple(map(_finite, results if node.value.outputs else [results]))
+        outputs = tuple(map(_finite, results)) if node.value.outputs else (_finite(results),)
         if streams is not None:
             streams[node.text] = Stream.open(node, inputs, outputs)
         return outputs
@@ -208,6 +208,8 @@ class Scope:
 
     def _elsewhere(self, node: Expression) -> tuple[Scope, Expression, Times] | None:
         """For a node of another calendar: that scope, its node, and until when each row sees it."""
+        if node.reads_only_own_prices:
+            return None
         source = self.source
         if node.kind == "timeframe":
             other, inner = self._longer(node), node.inputs[0]
@@ -323,7 +325,7 @@ def longer_bars(bars: Bars, timeframe: pd.Timedelta) -> Bars:
 def _finite(values: Values) -> Values:
     """A division by zero is unknown, not a number that beats every threshold."""
     infinite = np.isinf(values)
-    return np.where(infinite, np.nan, values) if infinite.any() else values
+    return np.where(infinite, np.nan, values) if np.count_nonzero(infinite) else values
 
 
 def _no_series(node: Expression, series: Collection[str]) -> ExpressionError:

@@ -36,13 +36,13 @@ def over_known(compute: Callable[..., Values | tuple[Values, ...]]) -> Callable:
         count = np.count_nonzero(unknown)
         if count == 0:
             return compute(*inputs, **parameters)
-        rows = slice(count, None) if unknown[:count].all() else ~unknown
-        results = compute(*(x[rows] for x in inputs), **parameters)
+        is_warm_up = np.count_nonzero(unknown[:count]) == count
+        known, blank = (slice(count, None), slice(count)) if is_warm_up else (~unknown, unknown)
+        results = compute(*[x[known] for x in inputs], **parameters)
 
         def spread(result: Values) -> Values:
             full = np.empty(len(unknown))
-            full[unknown] = np.nan
-            full[rows] = result
+            full[blank], full[known] = np.nan, result
             return full
 
         return tuple(map(spread, results)) if isinstance(results, tuple) else spread(results)
@@ -79,14 +79,14 @@ def _where(condition: Values, a: Values, b: Values) -> Values:
 def _cross_above(a: Values, b: Values) -> Values:
     gap = a - b
     above = gap > 0
-    tied = np.abs(gap) <= TIE * np.abs(b)
-    if tied.any():
+    np.abs(gap, out=gap)
+    if len(gap) and gap.min() <= TIE * max(b.max(), -b.min()):
         # A tie keeps the side of the bar before it; a tie from the start counts as below.
+        tied = gap <= TIE * np.abs(b)
         above &= ~tied
         above = above[np.maximum.accumulate(np.where(tied, 0, np.arange(len(gap))))]
-    crossed = np.empty(len(gap))
-    crossed[:1] = np.nan
-    crossed[1:] = above[1:] > above[:-1]
+    crossed = gap
+    crossed[:1], crossed[1:] = np.nan, above[1:] > above[:-1]
     return crossed
 
 

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 
@@ -118,9 +119,9 @@ class _Parser:
         self.as_feature = as_feature
 
     def place(self, tree: ast.expr | ast.keyword) -> TextRange:
-        start, end = (
-            len(self.encoded[:at].decode()) for at in (tree.col_offset, tree.end_col_offset)
-        )
+        start, end = tree.col_offset, tree.end_col_offset or 0
+        if not self.source.isascii():
+            start, end = (len(self.encoded[:at].decode()) for at in (start, end))
         return TextRange(self.source, start, end)
 
     def read(self, tree: ast.expr, depth: int) -> Columns:
@@ -274,18 +275,17 @@ class _Parser:
                 raise ExpressionError(f"`{function.name}` needs {count} inputs. {usage}", place)
         if len(given) - count > len(function.parameters):
             raise ExpressionError(f"`{function.name}` has too many arguments. {usage}", place)
-        written = dict(zip(function.parameters, tree.args[count:], strict=False))
+        settings = zip(tree.args[count:], given[count:], strict=True)
+        written: dict[str, Any] = dict(zip(function.parameters, settings, strict=False))
         for keyword in tree.keywords:
             if keyword.arg not in function.parameters or keyword.arg in written:
                 problem = "is given twice" if keyword.arg in written else "is not a setting"
                 raise ExpressionError(f"`{keyword.arg}` {problem}. {usage}", self.place(keyword))
-            written[str(keyword.arg)] = keyword.value
+            written[str(keyword.arg)] = keyword.value, None
         parameters = dict(function.parameters)
-        for name, branch in written.items():
-            label = f"`{name}` of `{function.name}`"
-            parameters[name] = self.setting(
-                branch, self.read(branch, depth), label, parameters[name]
-            )
+        for name, (branch, columns) in written.items():
+            label, columns = f"`{name}` of `{function.name}`", columns or self.read(branch, depth)
+            parameters[name] = self.setting(branch, columns, label, parameters[name])
         if not _in_range(function, parameters):
             ahead = parameters.get("bars", 0) < 0
             raise ExpressionError(FUTURE if ahead else f"A setting is out of range. {usage}", place)

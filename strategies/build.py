@@ -11,7 +11,7 @@ from typing import Any
 import backtrader as bt
 
 from foretrade.feeds.universe import load_universe
-from foretrade.strategies.blocks import LEAVING, OWN_NAMES, Decision, Formula, read_block
+from foretrade.strategies.blocks import LEAVING, OWN_NAMES, Formula, read_block
 from foretrade.strategies.config import StrategyConfig
 from foretrade.strategies.context import Code, Context
 from foretrade.strategies.errors import StrategyError
@@ -45,8 +45,8 @@ def expand(config: StrategyConfig) -> StrategyConfig:
     models = [part.model for part in parts if part.model is not None]
     if (day := out_of_sample_from(models, config.out_of_sample_from)) != config.out_of_sample_from:
         config = config.model_copy(update={"out_of_sample_from": day})
-    decision = config.decision or Decision()
-    if config.model is not None and (decision.cost_benefit or decision.probability):
+    decision = config.decision
+    if config.model is not None and decision and (decision.cost_benefit or decision.probability):
         return config.model_copy(update={"model": with_probabilities(config.model)})
     return config
 

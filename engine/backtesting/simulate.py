@@ -11,6 +11,7 @@ import backtrader as bt
 
 from foretrade.engine.compat.cerebro import Cerebro
 from foretrade.engine.compat.feeds.bars_feed import feed_for
+from foretrade.engine.compat.run import Run
 from foretrade.engine.core.collector import collector_paused
 from foretrade.engine.core.config import BrokerConfig, RiskConfig
 from foretrade.engine.results.simulation import Deposits, Simulation
@@ -38,18 +39,19 @@ def simulate(
     start: int | None = None,
     progress: Progress | None = None,
     end: int = maxsize,
-    sell_out: bool = False,
     deposits: Deposits = (),
 ) -> Simulation:
-    """Bars that are known before `start` only warm the strategy up, and none after `end` shows.
-
-    With `sell_out`, what is held at the last close is sold there.
-    """
+    """Bars that are known before `start` only warm the strategy up, and none after `end` shows."""
     cerebro = cerebro_for(bars, broker, risk)
     run = cerebro.open_run([(strategy, (), params)], start)
     for time, amount in deposits:
         run.broker.schedule.at(time, partial(run.broker.deposits.due.append, amount))
     cerebro.complete(run, progress, end)
+    return simulation_of(run)
+
+
+def simulation_of(run: Run, sell_out: bool = False) -> Simulation:
+    """Of a completed run. With `sell_out`, what is held at the last close is sold there."""
     if sell_out:
         for position in list(run.broker.ledger.held):
             reason = "the strategy was replaced"

@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 
 # Every run's returns are kept for the tests, and a walk-forward forecaster's output too.
 MAX_BYTES = 4_000_000_000
-# A task trades about so many bars, or more where that leaves `_MANY_TASKS`.
-_BARS_A_TASK, _MOST_BARS_A_TASK, _MANY_TASKS = 50_000, 500_000, 40
+# Of many variants, a task takes as many as leaves so many tasks, up to so many bars.
+_MANY_TASKS, _BARS_A_TASK = 40, 500_000
 # Between rules or classes, these change nothing but the trades.
 _TRADING_KEYS = {"params", "rules", "short", "fill", *MANAGEMENT_KEYS}
 # Fitting to a bar is at least as much work as trading this many.
@@ -244,10 +244,7 @@ class Lab:
         if not left:
             return
         trader, bars = SpanTrader(left[0].bars, span), sum(map(len, left[0].bars))
-        size = max(
-            min(8, _BARS_A_TASK // bars + 1),
-            min(len(left) // _MANY_TASKS, _MOST_BARS_A_TASK // bars),
-        )
+        size = max(trader.at_once, min(len(left) // _MANY_TASKS, _BARS_A_TASK // bars))
         for batch in (left[at : at + size] for at in range(0, len(left), size)):
             requests = [case.request for case in batch]
             # Another process cannot rebuild a class that was typed into this one.

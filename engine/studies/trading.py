@@ -5,18 +5,17 @@ from __future__ import annotations
 import gc
 import json
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, redirect_stdout
+from collections.abc import Callable, Generator, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from foretrade.engine.backtesting.runner import Built, Runner
-from foretrade.engine.backtesting.simulate import simulate
+from foretrade.engine.backtesting.runner import Runner
+from foretrade.engine.backtesting.simulate import cerebro_for, simulation_of
 from foretrade.engine.compat.collector import collector_slowed
-from foretrade.engine.config.entry import Entry
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode
 from foretrade.engine.core.instrument import UnknownMaintenance
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from foretrade.engine.studies.forecasting import Member
     from foretrade.engine.studies.forecasts import Forecasts
 
+_MOST_AT_ONCE, _BARS_AT_ONCE = 8, 50_000
 TRADE = np.dtype([("symbol", "i8"), ("end", "i8"), ("return", "f8"), ("is_closed", "?")])
 """A round trip: its symbol's place among the bars, and its end as `known_at`."""
 
@@ -125,6 +125,11 @@ class Request:
     """Given where `plan` is that of another variant, with the same data and account. The worker
     then checks the settings."""
 
+    @property
+    def runs_users_code(self) -> bool:
+        entry = self.plan.entry
+        return any((entry.class_, entry.functions, entry.model is not None, entry.forecasters))
+
     def checked(self) -> Plan:
         return self.own_plan() if self.own_plan else self.plan
 
@@ -150,6 +155,9 @@ class Invalid(Failure):
     """Settings that were refused before any run."""
 
 
+Stages = Generator[None, None, Trace | Failure]
+
+
 def cut(bars: list[Bars], span: Span) -> list[Bars]:
     """Each symbol's bars up to the span's end.
 
@@ -162,51 +170,69 @@ def cut(bars: list[Bars], span: Span) -> list[Bars]:
 
 
 class SpanTrader:
-    """The bars of a span, on which variants trade one after another."""
+    """The bars of a span, on which variants trade."""
 
     def __init__(self, bars: list[Bars], span: Span) -> None:
         # With no start, a strategy that never warms up is an error, not a flat account.
         self._start = span.start if any(one.known_at[0] < span.start for one in bars) else None
         self._bars, self._end = cut(bars, span), span.end
         self._shared = SharedValues(self._bars)
+        self.at_once = min(_MOST_AT_ONCE, _BARS_AT_ONCE // sum(map(len, bars)) + 1)
 
     def trade(self, requests: list[Request], sell_out: bool = False) -> list[Trace | Failure]:
-        runner, contexts = Runner(jobs=1, cache=False), dict[int, Context]()
-        results: list[Trace | Failure] = []
+        """A few runs go through each stage together, while its code is in the processor's cache.
 
-        def context_of(request: Request) -> Context:
+        That saves a fifth of a short run's time. A user's code runs alone, as it may keep state.
+        """
+        runner, contexts = Runner(jobs=1, cache=False), dict[int, Context]()
+
+        def stages(request: Request) -> Stages:
+            try:
+                plan = request.checked()
+            except UserError as error:
+                return Invalid(str(error))
+            yield
             if (key := id(request.plan)) not in contexts:
                 context = runner.context(request.plan, self._bars, request.series, request.code)
                 contexts[key] = replace(context, outputs=request.outputs, shared=self._shared)
-            return contexts[key]
+            bars, entry = self._bars, plan.entry
+            with runner.strategy(plan, bars, request.series, request.code, contexts[key]) as built:
+                yield
+                cerebro = cerebro_for(bars, entry.broker, entry.risk)
+                yield
+                start = entry.first_decision(bars, self._start)
+                run = cerebro.open_run([(built[0], (), built[1])], start)
+                yield
+                cerebro.complete(run, None, self._end)
+                simulation = simulation_of(run, sell_out)
+            yield
+            conduct = conduct_of(entry, simulation, bars)
+            yield
+            return Trace.of(simulation, bars, conduct)
 
+        results: list[Trace | Failure] = []
+        size = 1 if any(one.runs_users_code for one in requests) else self.at_once
         with redirect_stdout(sys.stderr), collector_slowed():
-            # Checks are twice as quick in a row as between runs, which fill the processor's cache.
-            for request, plan in zip(requests, list(map(_checked, requests)), strict=True):
-                if isinstance(plan, Invalid):
-                    results.append(plan)
-                    continue
+            for at in range(0, len(requests), size):
+                results += _in_step(list(map(stages, requests[at : at + size])))
+                gc.collect(0)  # all of these runs is still young, and the next take its memory
+        return results
+
+
+def _in_step(runs: list[Stages]) -> list[Trace | Failure]:
+    results: dict[Stages, Trace | Failure] = {}
+    try:
+        while unfinished := [run for run in runs if run not in results]:
+            for run in unfinished:
                 try:
-                    given = self._bars, request.series, request.code, context_of(request)
-                    results.append(self._trace(plan.entry, runner.strategy(plan, *given), sell_out))
+                    next(run)
+                except StopIteration as end:
+                    results[run] = end.value
                 except UnknownMaintenance:
                     raise
                 except Exception as error:
-                    results.append(Failure.of(error))
-                gc.collect(0)  # all of the run is still young, and the next takes its memory
-        return results
-
-    def _trace(self, entry: Entry, built: AbstractContextManager[Built], sell_out: bool) -> Trace:
-        bars, start = self._bars, entry.first_decision(self._bars, self._start)
-        with built as (strategy, params):
-            simulation = simulate(
-                bars, strategy, params, entry.broker, entry.risk, start, None, self._end, sell_out
-            )
-        return Trace.of(simulation, bars, conduct_of(entry, simulation, bars))
-
-
-def _checked(request: Request) -> Plan | Invalid:
-    try:
-        return request.checked()
-    except UserError as error:
-        return Invalid(str(error))
+                    results[run] = Failure.of(error)
+    finally:
+        for run in runs:
+            run.close()
+    return [results[run] for run in runs]

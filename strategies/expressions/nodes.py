@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,7 @@ Values = NDArray[np.float64]
 _OHLCV = frozenset(OHLCV)
 
 
-@dataclass(frozen=True)
-class TextRange:
+class TextRange(NamedTuple):
     """A stretch of an expression's text."""
 
     source: str
@@ -79,7 +78,7 @@ class Function:
         return f"{self.name}({', '.join(filter(None, [inputs, *settings]))})"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Expression:
     """One column of values. Nodes with the same `text` are the same, and are computed once."""
 

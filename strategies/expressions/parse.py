@@ -146,6 +146,12 @@ class _Parser:
         match tree:
             case ast.Constant(value=int() | float() as value):
                 return _number(float(value) if abs(value) < 1e308 else math.inf, place)
+            case ast.Call(func=ast.Name(id=name) as word):
+                if self.as_feature and name.lower() == "bars_since":
+                    name = "bars_without"
+                if (function := find(name)) is None:
+                    return self.custom(word, tree, depth + 1)
+                return self.call(function, tree, depth + 1)
             case ast.Name(id="true" | "false" as word):
                 return _number(float(word == "true"), place)
             case ast.Name(id=name):
@@ -177,12 +183,6 @@ class _Parser:
                 return join("and", list(map(operate, symbols, sides, sides[1:])))
             case ast.IfExp(test=condition, body=a, orelse=b):
                 return self.apply(_known("where"), [read(condition), read(a), read(b)], {}, place)
-            case ast.Call(func=ast.Name(id=name) as word):
-                if self.as_feature and name.lower() == "bars_since":
-                    name = "bars_without"
-                if (function := find(name)) is None:
-                    return self.custom(word, tree, depth + 1)
-                return self.call(function, tree, depth + 1)
         allowed = "numbers, columns, functions, arithmetic, comparisons, `and`, `or` and `not`"
         raise ExpressionError(f"This is not allowed. An expression is made of {allowed}.", place)
 

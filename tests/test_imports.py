@@ -1,6 +1,7 @@
 """Imports point one way, and the heavy libraries load only where they are needed."""
 
 import ast
+import shutil
 import subprocess
 import sys
 
@@ -63,6 +64,11 @@ def modules_after(arguments, folder):
 
 def test_help_imports_no_numerical_library(tmp_path):
     assert not modules_after(["--help"], tmp_path) & {"numpy", "pandas", "backtrader", "pydantic"}
+
+
+def test_status_imports_no_numerical_library(tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/format_1/accounts/adjusted/runs", tmp_path / "runs")
+    assert not modules_after(["status"], tmp_path) & {"numpy", "pandas", "backtrader"}
 
 
 def test_a_rule_backtest_imports_no_learning_or_network_library(tmp_path):

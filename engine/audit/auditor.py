@@ -15,6 +15,7 @@ from foretrade.engine.audit.trial import Trials
 from foretrade.engine.audit.verdict import Remark, Verdict
 from foretrade.engine.audit.watch import watching
 from foretrade.engine.backtesting.runner import Runner
+from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.compat.lines.sealing import LookAheadError
 from foretrade.engine.config.project import Plan
 from foretrade.feeds.errors import UserError
@@ -37,6 +38,7 @@ def could_leak(plan: Plan, runner: Runner) -> bool:
     return plan.entry.form == "class" or bool(suspects(world))
 
 
+@collector_slowed()
 def audit(plan: Plan, runner: Runner, points: int | None = None) -> Verdict:
     """Look for decisions that depend on later data. Given `points`, it takes as long as they do."""
     bars = runner.bars(plan)

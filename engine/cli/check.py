@@ -7,6 +7,7 @@ import typer
 
 from foretrade.engine.cli import options as o
 from foretrade.engine.cli.check_live import check_live
+from foretrade.engine.cli.startup import importing
 from foretrade.engine.cli.terminal import printable, start_logging, working
 from foretrade.feeds.errors import UserError
 
@@ -52,9 +53,10 @@ def command(
     With no NAME, nothing is downloaded, and only your own classes and entries with a suspect
     column are audited. Exits with 1 on a finding, and with 2 on a mistake.
     """
-    from foretrade.engine.backtesting.runner import Runner
-    from foretrade.engine.config.project import Project
-    from foretrade.engine.results.files import to_json
+    with importing():
+        from foretrade.engine.backtesting.runner import Runner
+        from foretrade.engine.config.project import Project
+        from foretrade.engine.results.files import to_json
 
     start_logging(False, quiet)
     project = Project.load(config)

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from foretrade.engine.cli import options as o
+from foretrade.engine.cli.startup import importing
 from foretrade.engine.cli.terminal import start_logging, working
 from foretrade.feeds.errors import UserError
 
@@ -75,14 +76,15 @@ def command(
     from contextlib import closing, nullcontext, redirect_stdout
     from sys import stderr
 
-    from foretrade.engine.backtesting.runner import Runner
-    from foretrade.engine.cli.accounts import live_view
-    from foretrade.engine.cli.summary_table import print_summaries
-    from foretrade.engine.config.project import Project
-    from foretrade.engine.paper.notify import Notifier
-    from foretrade.engine.paper.opening import Options
-    from foretrade.engine.paper.session import Session
-    from foretrade.engine.results.files import to_json
+    with importing():
+        from foretrade.engine.backtesting.runner import Runner
+        from foretrade.engine.cli.accounts import live_view
+        from foretrade.engine.cli.summary_table import print_summaries
+        from foretrade.engine.config.project import Project
+        from foretrade.engine.paper.notify import Notifier
+        from foretrade.engine.paper.opening import Options
+        from foretrade.engine.paper.session import Session
+        from foretrade.engine.results.files import to_json
 
     start_logging(verbose, quiet)
     if not replay and (speed or warmup):

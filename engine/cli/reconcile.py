@@ -9,6 +9,7 @@ from typer import Option
 
 from foretrade.engine.cli import options as o
 from foretrade.engine.cli.paper import OUT, Out
+from foretrade.engine.cli.startup import importing
 from foretrade.engine.cli.status import Names, select_accounts
 from foretrade.engine.cli.terminal import printable, start_logging, working
 
@@ -28,9 +29,10 @@ def command(
     quiet: o.Quiet = False,
 ) -> None:
     """List how a paper account differs from the backtest of its bars, and what that cost."""
-    from foretrade.engine.backtesting.runner import Runner
-    from foretrade.engine.paper.reconcile import reconcile
-    from foretrade.engine.results.files import to_json
+    with importing():
+        from foretrade.engine.backtesting.runner import Runner
+        from foretrade.engine.paper.reconcile import reconcile
+        from foretrade.engine.results.files import to_json
 
     start_logging(False, quiet)
     found = {}

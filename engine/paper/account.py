@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from loguru import logger
 
 from foretrade.engine.backtesting.runner import Runner
+from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.secrets import hide_in_text
 from foretrade.engine.paper import commands
@@ -119,6 +120,7 @@ class PaperAccount:
         """Why the source could not be read up to the present, if so."""
         return None if self.source.is_caught_up else self.source.health.error
 
+    @collector_slowed()
     def turn(self) -> None:
         """Do whatever is due. It never sleeps."""
         if self.due <= self._clock():

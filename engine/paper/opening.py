@@ -129,6 +129,7 @@ class Opener:
             "fills": "book" if has_book and asked != "bars" else "bars",
         }
 
+    @collector_paused()
     def begin(self, process: dict[str, Any]) -> tuple[Opened, Store]:
         plan, source, changes = self._plan, self._source(), self._changes
         history, series = source.start(), {name: self.series(name) for name in plan.entry.series}

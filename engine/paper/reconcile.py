@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from foretrade.engine.backtesting.runner import Runner
+from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.project import Plan
 from foretrade.engine.core.broker import Broker
 from foretrade.engine.core.events import FILL, AccountEvent, OrderEvent
@@ -76,6 +77,7 @@ class Key(NamedTuple):
     repeat: int
 
 
+@collector_slowed()
 def reconcile(folder: Path, runner: Runner, config: Path | None = None) -> dict[str, Any]:
     """`cost` is what a difference lost the account against the backtest; a gain is negative.
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from foretrade.engine.results.files import JOURNAL
+from foretrade.engine.results.journal import JOURNAL
 from foretrade.feeds.atomic import replacing
 from foretrade.feeds.errors import UserError
 

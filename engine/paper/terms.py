@@ -111,7 +111,7 @@ class TermsFeed:
         """What a recorded position means cannot change."""
         loader, bars = self._loader, [one.bars() for one in prices]
         loader.check_names(bars)
-        self._check_old_terms([one for one in prices if not one.is_new], folder)
+        self._check_old_terms(prices, bars, folder)
         currency, stated = loader.currency(bars), list[Bars]()
         before = {one.shape["terms"]["account"] for one in streams if "terms" in one.shape}
         if len((before | {currency}) - {None}) > 1:
@@ -130,12 +130,13 @@ class TermsFeed:
             stated.append(replace(bars[len(stated)], terms=terms))
         loader.check_margin(stated)
 
-    def _check_old_terms(self, prices: list[Stream], folder: Path) -> None:
+    def _check_old_terms(self, prices: list[Stream], recorded: list[Bars], folder: Path) -> None:
         """Format 1 took every symbol for spot in the account's currency, whatever it was."""
         symbols = {}
-        for stream in prices:
-            name, bars = stream.name, stream.bars()
-            kind = bars.instrument.kind if bars.instrument else "spot"
+        for stream, bars in zip(prices, recorded, strict=True):
+            if stream.is_new:
+                continue
+            name, kind = stream.name, bars.instrument.kind if bars.instrument else "spot"
             was_spot = stream.shape.get("terms", _PLAIN)["kind"] == "spot"
             if was_spot and kind != "spot" and not self._loader.settings(name).kind:
                 what = (

@@ -10,7 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from foretrade.engine.results.files import FORMAT, JOURNAL
+from foretrade.engine.results.files import FORMAT
+from foretrade.engine.results.journal import JOURNAL
 from foretrade.feeds.errors import UserError
 
 Json = dict[str, Any]

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from foretrade.engine.results.csv_files import write_csv
+from foretrade.engine.results.journal import JOURNAL
 from foretrade.feeds.atomic import replacing
 from foretrade.feeds.errors import UserError
 
@@ -20,7 +21,6 @@ from foretrade.feeds.errors import UserError
 Content: TypeAlias = str | pd.DataFrame | Callable[[Path], object] | None
 
 FORMAT = 1
-JOURNAL = "account.sqlite"
 TABLES = ("equity", "fills", "orders", "trades", "symbols", "flows", "gains", "forecasts")
 # What a page may hold only a part of.
 DETAILS = ("trades", "symbols", "rejected", "holdings", "prices")

@@ -74,9 +74,11 @@ class GrowingFile:
         except OSError as error:
             raise DataError(f"{self.path} cannot be read: {error.strerror}") from None
         self._bars = {bars.symbol: bars for bars in history}
+        known = recorded or self._bars
         self._recorded = {
-            name: replace(bars, frame=bars.frame.iloc[:0].copy())
-            for name, bars in (recorded or self._bars).items()
+            name: replace(known[name], frame=known[name].frame.iloc[:0].copy())
+            for name in self._bars
+            if name in known
         }
         return history
 
@@ -266,6 +268,9 @@ class FileSource(PollingSource):
             bars = _in_turn(bars, reached)
             track = FileTrack(bars_so_far(bars, recorded), file, self._clock(), self.notes)
             opened.append((bars, track))
-        for _, track in opened:
-            track.shorter = [other for _, other in opened if other.timeframe < track.timeframe]
+        tracks = [track for _, track in opened]
+        lengths = {track.timeframe for track in tracks}
+        shorter = {one: [track for track in tracks if track.timeframe < one] for one in lengths}
+        for track in tracks:
+            track.shorter = shorter[track.timeframe]
         return opened

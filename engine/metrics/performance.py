@@ -72,12 +72,12 @@ def bar_returns(equity: Floats, paid_out: Floats | None = None) -> Floats:
 
     An account cannot lose more than everything, and earns nothing once it has.
     """
-    gains = np.diff(equity if paid_out is None else equity + paid_out)
-    before = equity[:-1]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        returns = np.divide(gains, before, out=gains)
-    returns[before <= 0] = 0
-    return np.maximum(returns, -1, out=returns)
+    worth, before = equity if paid_out is None else equity + paid_out, equity[:-1]
+    returns = worth[1:] - worth[:-1]
+    if not before.min(initial=1) > 0:
+        returns[before <= 0], before = 0, np.where(before <= 0, 1, before)
+    returns /= before
+    return returns if returns.min(initial=0) >= -1 else np.maximum(returns, -1)
 
 
 def drawdowns(returns: Floats) -> Floats:

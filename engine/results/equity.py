@@ -37,25 +37,29 @@ def equity_columns(
     def running(values: Floats, rows: Any = slice(None)) -> Floats:
         if not len(values):
             return np.zeros(length)
-        return np.bincount(steps[rows], values, length)[:length].cumsum()
+        sums = np.bincount(steps[rows], values)
+        moves = (sums != 0).nonzero()[0]
+        return _carried(moves, sums[moves].cumsum(), 0.0, length)
 
     def flows(name: str) -> tuple[Floats, Steps]:
         own = labels == texts.get(name, -1)
         return amounts[own], flow_rows[own]
 
     grains = events["amount"] * GRAINS
-    grains = np.rint(broker.ledger.starting_cash * GRAINS) + running(np.rint(grains, out=grains))
-    cash = grains / GRAINS
+    cash = running(np.rint(grains, out=grains))
+    cash += np.rint(broker.ledger.starting_cash * GRAINS)
+    cash /= GRAINS
     equity, invested = cash.copy(), np.zeros(length)
     for _, value, notional in holdings(broker, events, steps, length):
         equity += value
-        invested += np.abs(notional)
+        invested += np.abs(notional, out=notional)
     costs = events["commission"] + events["tax"]
     costs += events["slippage"]
     for paid, rows in flows("borrow"), flows(FUNDING):
         costs[rows] -= paid
     columns = {"cash": cash, "equity": equity, "invested": invested, "costs": running(costs)}
-    columns[TAX_PAYMENT] = 0.0 - running(*flows(TAX_PAYMENT))
+    payments, rows = flows(TAX_PAYMENT)
+    columns[TAX_PAYMENT] = running(-payments, rows)
     if len((deposits := flows(DEPOSIT))[0]):
         columns["deposits"] = running(*deposits)
     return columns

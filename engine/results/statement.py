@@ -125,9 +125,10 @@ class Statement:
         Tax, paid or owed, counts as a withdrawal: like a deposit it is no gain and no loss. Take
         drawdown, Sharpe and any comparison over a part of the run from these.
         """
-        paid_out = self.curves["capital_gains_tax"] - self.curves.get("deposits", 0.0)
-        equity = np.append(self.starting_cash, self.curves["equity"])
-        return bar_returns(equity, np.append(0.0, paid_out))
+        curves, paid_out = self.curves, None
+        if "deposits" in curves or curves["capital_gains_tax"].any():
+            paid_out = np.append(0.0, curves["capital_gains_tax"] - curves.get("deposits", 0.0))
+        return bar_returns(np.concatenate(([self.starting_cash], curves["equity"])), paid_out)
 
     @cached_property
     def returns_before_tax(self) -> pd.Series:

@@ -117,12 +117,15 @@ def account_figures(
     """
     table, totals, counts = statement.equity, statement.totals, statement.counts
     cash = totals["starting_cash"]
-    final = float(table["equity"].iloc[-1])
+    final = float(statement.curves["equity"][-1])
 
     def curve(column: str, opening: float = 0.0) -> Floats:
-        return np.concatenate(([opening], table[column].to_numpy(float)))
+        return np.concatenate(([opening], statement.curves[column]))
 
-    equity, costs, tax = curve("equity", cash), curve("costs"), curve("capital_gains_tax")
+    equity, paid = curve("equity", cash), curve("costs")
+    tax = curve("capital_gains_tax") if statement.curves["capital_gains_tax"].any() else None
+    if tax is not None:
+        paid += tax
     withdrawn = -curve("deposits") if "deposits" in table else None
     if withdrawn is not None and not withdrawn.any():
         withdrawn = None
@@ -134,7 +137,8 @@ def account_figures(
             return final / cash - 1
         elif not compounds or equity.min() <= 0:
             return float((final + left_out[-1]) / cash - 1)
-        return float(np.prod(1 + bar_returns(equity, left_out)) - 1)
+        growth = bar_returns(equity, left_out)
+        return float(np.add(growth, 1, out=growth).prod() - 1)
 
     # The first row is the first decision. It has a return only if an order filled at that close.
     if returns.before_tax[0] == 0:
@@ -155,14 +159,14 @@ def account_figures(
     return {
         "final_equity": final,
         "total_return": after_tax,
-        "return_before_costs": total_return(costs + tax),
+        "return_before_costs": total_return(paid),
         "return_after_costs": total_return(tax),
         "return_before_deferred_tax": total_return(),
         "return_after_tax": after_tax,
         "risk_free_rate": statement.interest_rate,
         **performance(returns.before_tax, periods, years, riskless, returns.after_tax, stamps),
         **with_deposits,
-        "exposure": np.count_nonzero(table["invested"].to_numpy()) / len(table),
+        "exposure": np.count_nonzero(statement.curves["invested"]) / len(table),
         "turnover": traded / 2 / capital if capital > 0 else None,
         **totals,
         "charges": dict(statement.charges),

@@ -83,15 +83,15 @@ def _holds(simulation: Simulation, bars: list[Bars]) -> np.ndarray:
     """
     statement, holds = simulation.statement, []
     numbers = {one.symbol: number for number, one in enumerate(bars)}
-    fills = statement.fills.assign(value=statement.fill_values).drop_duplicates("symbol")
-    for fill in fills.to_dict("records"):
-        one = bars[numbers[fill["symbol"]]]
-        rows = (
-            one.frame.index.searchsorted(fill["time"]),
-            one.known_at.searchsorted(simulation.end, "right") - 1,
-        )
-        first, last = one.continuous["close"].to_numpy()[list(rows)]
-        paid = fill["price"] * (1 + (fill["commission"] + fill["tax"]) / fill["value"])
-        growth = one.frame["close"].iloc[rows[0]] / paid * last / first
-        holds.append((numbers[one.symbol], simulation.end, float(growth - 1), False))
+    fills, values = statement.fills, statement.fill_values
+    stamps, prices = fills["time"].array.asi8, fills["price"].to_numpy()
+    charges = fills["commission"].to_numpy() + fills["tax"].to_numpy()
+    for fill, symbol in fills["symbol"].drop_duplicates().items():
+        one = bars[numbers[symbol]]
+        row = one.frame.index.asi8.searchsorted(stamps[fill])
+        closes = one.continuous_columns["close"]
+        last = closes[one.known_at.searchsorted(simulation.end, "right") - 1]
+        paid = prices[fill] * (1 + charges[fill] / values[fill])
+        growth = one.columns["close"][row] / paid * last / closes[row]
+        holds.append((numbers[symbol], simulation.end, growth - 1, False))
     return np.array(holds, TRADE)

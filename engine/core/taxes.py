@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import copy
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 from itertools import groupby
 from math import copysign
 from operator import attrgetter
@@ -23,6 +25,8 @@ from foretrade.engine.costs.money import ZERO, exact
 from foretrade.engine.tax import TaxBook, tax_book
 from foretrade.feeds.terms import FUNDING
 from foretrade.feeds.time.clock import DAY_NS
+
+_exact_quantity = lru_cache(maxsize=256)(exact)
 
 
 def _has_times(tape: Tape) -> bool:
@@ -115,7 +119,7 @@ class Taxes:
 
     def book(self) -> TaxBook:
         """The tax book, brought up to date with the events."""
-        self._enter(self._book, self._log.account.iter_since(self._entered))
+        self.enter(self._book, self._log.account.iter_since(self._entered))
         self._entered = len(self._log.account)
         return self._book
 
@@ -138,8 +142,15 @@ class Taxes:
             notionals[one.instrument.symbol] = self._worth(one, price, multiplier)
         return float(book.deferred(self.day(self._timeline.clock.index), notionals))
 
-    def _enter(self, book: TaxBook, events: Iterable[AccountEvent]) -> None:
-        year_end = self._log.texts.get(YEAR_END)
+    def apart(self) -> Taxes:
+        """These as they were before any event, to `enter` events in another book."""
+        other = copy(self)
+        other.bases, other._contracts = {}, set()
+        return other
+
+    def enter(self, book: TaxBook, events: Iterable[AccountEvent]) -> None:
+        if (year_end := self._log.texts.get(YEAR_END)) is None:
+            return self._enter_trades_and_income(book, events)
         for is_mark, group in groupby(
             events, lambda one: one.label == year_end and one.kind != FILL
         ):
@@ -153,6 +164,7 @@ class Taxes:
                 )
             if not is_mark:
                 self._enter_trades_and_income(book, group)
+        return None
 
     def _enter_trades_and_income(self, book: TaxBook, events: Iterable[AccountEvent]) -> None:
         names = self._log.texts.names
@@ -173,9 +185,9 @@ class Taxes:
             else:
                 stamp, day = event.stamp, self._timeline.days[self._timeline.step_at(event.time)]
                 stamp -= names[event.label] == FUNDING  # it is for the time before
-            if _has_times(tape):
+            if self._has_times and _has_times(tape):
                 day = book.day_of(stamp, day)
-            quantity, notional = exact(event.quantity), exact_money(event.notional)
+            quantity, notional = _exact_quantity(event.quantity), exact_money(event.notional)
             if event.kind == FILL and instrument.is_contract and instrument.is_foreign:
                 for part, value in self._foreign_trades(tape.symbol, event):
                     fees = exact_money((event.commission + event.tax) * part / event.quantity)

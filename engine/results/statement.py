@@ -18,8 +18,8 @@ from foretrade.engine.core.position import Position
 from foretrade.engine.core.tape import view
 from foretrade.engine.metrics.performance import bar_returns
 from foretrade.engine.results.equity import equity_columns, holdings
+from foretrade.engine.results.gains import disposal_columns
 from foretrade.engine.results.trades import Trades
-from foretrade.engine.tax import Disposal
 from foretrade.feeds.terms import FUNDING
 from foretrade.feeds.time.clock import time_index
 
@@ -391,11 +391,9 @@ class Statement:
 
     @cached_property
     def gains(self) -> pd.DataFrame:
-        disposals = self._broker.taxes.book().disposals()
-        table = pd.DataFrame(disposals, columns=list(Disposal._fields))
-        amounts = ["quantity", "proceeds", "cost", "gain", "adjustment"]
-        table = table.astype(dict.fromkeys(amounts, float))
-        return table.assign(time=self._times(table["time"]))
+        columns, texts = disposal_columns(self._broker, self._events)
+        named = {name: _named(columns[name], texts) for name in ("symbol", "position", "rule")}
+        return pd.DataFrame(columns | named | {"time": self._times(columns["time"])}, copy=False)
 
     @cached_property
     def positions(self) -> pd.DataFrame:

@@ -110,8 +110,6 @@ def _as_held(bars: Bars) -> Bars:
     costs = {key: value for key, value in terms.costs.items() if key not in ("lot", "min_value")}
     if (funding := terms.funding) and isnan(funding.default_rate):
         funding = replace(funding, default_rate=funding.rates.sum() / max(len(funding.rates), 1))
-    if terms.kind == "perpetual":  # with no leverage, it need not know the exchange's rate
-        terms = replace(terms, maintenance_margin=terms.maintenance_margin or 0.0)
     return replace(bars, terms=replace(terms, costs=costs, funding=funding))
 
 

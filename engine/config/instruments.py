@@ -33,7 +33,7 @@ class InstrumentConfig(Settings):
     """A future's initial margin for each contract. Default: its notional over `leverage`."""
     maintenance_margin: float | None = Field(default=None, ge=0, le=1e15)
     """The maintenance margin, as a share of its notional or, beside `margin`, as an amount.
-    Default: a perpetual's tiers, and half a future's initial margin."""
+    Default: a perpetual's tiers or 0.005, and half a future's initial margin."""
     funding: FundingConfig | None = None
     """A perpetual's funding rates."""
     market: str | Market | None = None

@@ -17,12 +17,8 @@ if TYPE_CHECKING:
     from foretrade.engine.costs.trading_rules import Charge, TradingRules
 
 SPOT, FUTURE, PERPETUAL = "spot", "future", "perpetual"
-HIGHEST_MAINTENANCE = 0.1
+DEFAULT_MAINTENANCE = 0.005
 Number = TypeVar("Number", float, Floats)
-
-
-class UnknownMaintenance(UserError):
-    """It ends a whole study: to drop the variants that came near liquidation would be hindsight."""
 
 
 class Instrument:
@@ -31,6 +27,16 @@ class Instrument:
     A spot instrument is paid for in full. A contract moves cash only by its profit or loss.
     Prices are as quoted, and every amount of money is in the account's currency.
     """
+
+    # Without slots, an object with this many attributes is slow to read.
+    __slots__ = (
+        *("borrow_rate", "charges_are_foreign", "closing_lot", "confirm_charges"),
+        *("contract_margin", "contract_size", "counts_at_margin", "counts_day_trades"),
+        *("fee_in_asset", "flat_rates", "is_contract", "is_foreign", "is_isolated", "kind"),
+        *("leverage", "loan_rate", "lot", "maintenance", "min_notional"),
+        *("min_quantity", "multiplier", "notes", "number", "rate", "rules", "short_maintenance"),
+        *("short_margin", "size_limit", "symbol", "tape", "tick"),
+    )
 
     multiplier: float
     """What one unit gains when the price rises by one."""
@@ -51,8 +57,6 @@ class Instrument:
         """Whether a target's value is the margin, as in backtrader, and not the notional."""
         self.maintenance: float | None = None
         """A contract's: a share of the notional or, from 1 up, an amount for each."""
-        self.maintenance_is_unknown = False
-        """Then it is the highest that is plausible, and the run is refused once that matters."""
         self.size_limit = 0.0
         """The largest position that its exchange allows at this leverage, in its tiers' unit."""
         self.notes: list[str] = []
@@ -84,12 +88,10 @@ class Instrument:
     def _take_tiers(self) -> None:
         tiers = self.tape.spec.tiers if self.tape.spec and self.maintenance is None else ()
         if not tiers and self.maintenance is None:
-            # Exchanges keep it to about half the initial margin of a leverage that they allow.
-            self.maintenance = min(HIGHEST_MAINTENANCE, 0.5 / self.leverage)
-            self.maintenance_is_unknown = True
+            self.maintenance = DEFAULT_MAINTENANCE
             self.notes.append(
-                f"{self.symbol} has no public margin tiers, so no liquidation price is shown. "
-                "For one, set its `maintenance_margin` under `instruments`."
+                f"{self.symbol} has no public margin tiers, so its maintenance margin is taken to "
+                f"be {DEFAULT_MAINTENANCE:.1%}. Set `maintenance_margin` under `instruments`."
             )
         barred = [tier for tier in tiers if (tier.max_leverage or inf) < self.leverage]
         most = tiers[0].max_leverage if tiers else None
@@ -170,8 +172,7 @@ class Instrument:
         if self.maintenance is not None:
             return self.maintenance
         tier = self.tape.spec and self.tape.spec.tier(quantity, price)
-        assert tier
-        return tier.maintenance_margin
+        return tier.maintenance_margin if tier else DEFAULT_MAINTENANCE
 
     def maintenance_margin(self, quantity: float, price: float) -> float:
         """The equity that keeps it open: by default half the initial margin, but for a short."""

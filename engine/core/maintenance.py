@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
 from math import inf
 from operator import attrgetter
 
 from foretrade.engine.core.events import EventLog
-from foretrade.engine.core.instrument import PERPETUAL, UnknownMaintenance
+from foretrade.engine.core.instrument import PERPETUAL
 from foretrade.engine.core.ledger import Ledger
 from foretrade.engine.core.position import Position
 from foretrade.engine.core.tape import Tape, view
-from foretrade.feeds.time.clock import time_text
 
 Band = tuple[Tape, float, float]
 """A floor and a ceiling for a tape's mark prices."""
@@ -60,11 +58,8 @@ class Maintenance:
     def liquidation_prices(self) -> dict[Position, float]:
         """Where each position would be liquidated, were no other price to move, if anywhere."""
         ledger, posted, excess, levels = self._ledger, self.posted(), self.excess(), {}
-        is_unknown = any(one.instrument.maintenance_is_unknown for one in self._cross())
         for position in filter(attrgetter("size"), ledger.on_margin):
             instrument, size = position.instrument, position.size
-            if instrument.maintenance_is_unknown if instrument.is_isolated else is_unknown:
-                continue
             if instrument.is_isolated:
                 price = _isolated_level(position, posted[position])
             else:
@@ -158,24 +153,7 @@ class Maintenance:
         on_margin = self._ledger.on_margin
         if all(one.instrument.kind == PERPETUAL for one in on_margin) or self.excess() >= 0:
             return []
-        require_maintenance(self._cross())
         return [one for one in self._ledger.margined() if one.instrument.kind != PERPETUAL]
-
-    def _cross(self) -> list[Position]:
-        return [one for one in self._ledger.on_margin if not one.instrument.is_isolated]
-
-
-def require_maintenance(positions: Iterable[Position]) -> None:
-    """Refuse a liquidation that a lower maintenance margin would put off or avert."""
-    for position in positions:
-        instrument, tape = position.instrument, position.instrument.tape
-        if instrument.maintenance_is_unknown:
-            raise UnknownMaintenance(
-                f"{instrument.symbol} comes near liquidation on the bar of "
-                f"{time_text(tape.stamps[tape.cursor.index], tape.zone)}, and its source gives no "
-                "margin tiers. Set its `maintenance_margin` under `instruments` to the exchange's "
-                "rate for a position of this size: 0.005 is 0.5%"
-            )
 
 
 def _isolated_level(position: Position, margin: float) -> float:

@@ -10,7 +10,7 @@ from foretrade.engine.core.amounts import tidy
 from foretrade.engine.core.instrument import PERPETUAL, Instrument
 from foretrade.engine.core.ledger import Ledger
 from foretrade.engine.core.liquidation import Liquidator
-from foretrade.engine.core.maintenance import Maintenance, require_maintenance
+from foretrade.engine.core.maintenance import Maintenance
 from foretrade.engine.core.position import Position
 from foretrade.engine.core.tape import AT_CLOSE, BEFORE_OPEN, INSIDE
 from foretrade.engine.core.timeline import Timeline
@@ -160,7 +160,6 @@ class Perpetuals:
 
     def _liquidate(self, pool: Pool, prices: list[float]) -> None:
         """All the collateral is lost, and no more: past the bankruptcy price the exchange pays."""
-        require_maintenance(pool.positions)
         notionals = pool.notionals(prices)
         share = pool.left(prices) / (sum(notionals) or 1.0)
         for position, price, notional in zip(pool.positions, prices, notionals, strict=True):

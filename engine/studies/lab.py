@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from foretrade.engine.backtesting.runner import Runner
 from foretrade.engine.config.user_code import UserCode
-from foretrade.engine.core.instrument import UnknownMaintenance
 from foretrade.engine.studies.baselines import Baselines
 from foretrade.engine.studies.config import RANKING_METRICS
 from foretrade.engine.studies.data import StudyData
@@ -190,8 +189,6 @@ class Lab:
                 elif plan.entry.form in ("rules", "class") and not plan.entry.universe:
                     firsts[alike] = case
                 groups[case.member and case.member.family, id(bars)].append(case)
-            except UnknownMaintenance:
-                raise
             except UserError as error:
                 self.diagnostics.failures[variant, dataset] = str(error)
                 self._advance(spans)

@@ -18,7 +18,6 @@ from foretrade.engine.backtesting.simulate import cerebro_for, simulation_of
 from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode
-from foretrade.engine.core.instrument import UnknownMaintenance
 from foretrade.engine.core.sizing import WARMING_UP
 from foretrade.engine.metrics.performance import Returns
 from foretrade.engine.results.conduct import Conduct, conduct_of
@@ -228,8 +227,6 @@ def _in_step(runs: list[Stages]) -> list[Trace | Failure]:
                     next(run)
                 except StopIteration as end:
                     results[run] = end.value
-                except UnknownMaintenance:
-                    raise
                 except Exception as error:
                     results[run] = Failure.of(error)
     finally:

@@ -201,7 +201,7 @@ class ExchangeClient:
         try:
             return retrying(lambda: self._ask(read), 3)
         except (Refused, Unavailable):
-            return ()  # prices do not depend on them, and a run that does is refused
+            return ()  # prices do not depend on them, and a run says what it assumes instead
 
     def _market(self, symbol: str) -> dict[str, Any]:
         is_perpetual = spec_of_symbol(symbol).kind == "perpetual"

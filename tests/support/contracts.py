@@ -7,8 +7,7 @@ from support.scripts import Script, frame
 
 
 def perpetual(**terms):
-    usual = {"kind": "perpetual", "funding": {"rate": 0}, "maintenance_margin": 0.005}
-    return {"A": usual | terms}
+    return {"A": {"kind": "perpetual", "funding": {"rate": 0}, **terms}}
 
 
 def trade(data, steps, instruments, **broker):

@@ -97,24 +97,10 @@ def test_an_account_killed_at_a_funding_time_equals_its_backtest(world, write, n
     owed = held.value / held.price * (price(time) + MARK_PREMIUM) * funding_rate(time)
     assert list(paper.simulation.statement.flows.amount) == pytest.approx([-owed])
     (shown,) = json.loads(succeed("status", "--json").out)["bot"]["positions"]
-    if name == "binance":  # its tiers are not public
-        assert shown["liquidation_price"] is None
-        return
-    level = held.entry_price * 0.8 / (1 - 0.004)
+    rate = 0.005 if name == "binance" else 0.004  # its tiers are not public
+    level = held.entry_price * 0.8 / (1 - rate)
     assert shown["liquidation_price"] == pytest.approx(level, rel=4e-4)
     assert "Liquidation" in succeed("status").out
-
-
-def test_an_account_near_liquidation_goes_on_once_it_has_the_maintenance_margin(write):
-    frame([100] * 12 + [85, (85, 85, 70, 70), 70, 70]).to_csv("A.csv", index_label="date")
-    entry = {"data": {"file": "A.csv"}, "rules": {"enter": "close > 90"}}
-    entry["broker"] = {"leverage": 5, "commission": 0}
-    write(**entry, instruments=perpetual(maintenance_margin=None))
-    outcome = foretrade("paper", "bot", *REPLAY)
-    assert outcome.code == 2 and "Set its `maintenance_margin`" in outcome.err
-    write(**entry, instruments=perpetual(maintenance_margin=0.005))
-    succeed("paper", "bot", *REPLAY, "--accept-change")
-    assert list(read_result(FOLDER).fills.price) == pytest.approx([100, 80.402], abs=1e-3)
 
 
 def test_a_payment_that_is_listed_late_is_booked_once(world, write):

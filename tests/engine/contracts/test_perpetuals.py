@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foretrade.engine import backtest, tune
+from foretrade.engine import backtest
 from foretrade.engine.backtesting.simulate import simulate
 from foretrade.engine.core.config import BrokerConfig
 from foretrade.feeds.errors import UserError
@@ -188,7 +188,7 @@ def test_the_crash_of_october_2025_liquidates_a_long_of_3_9_times():
         data={"file": str(SOL), "timeframe": "1h"},
         trade_from="2025-10-10",
         **{"class": CrashBuyer},
-        instruments={"SOLUSDT_perp_5m": perpetual()["A"]},
+        instruments={"SOLUSDT_perp_5m": {"kind": "perpetual", "funding": {"rate": 0}}},
         broker={"leverage": 3.9, "commission": 0},
     )
     assert list(run.trades.exit_reason) == ["liquidation"]
@@ -238,7 +238,7 @@ def test_an_exchanges_tiers_set_the_maintenance_margin_and_the_largest_position(
 def test_liquidation_follows_the_mark_price():
     (bars,) = bars_from_frames(frame([100, 100, (100, 100, 70, 100), (100, 100, 81, 100)]))
     marks = frame([100, 100, (100, 100, 90, 100), (100, 100, 80, 100)]).iloc[:, :4]
-    bars = replace(bars, terms=Terms("perpetual", maintenance_margin=0.005, marks=marks))
+    bars = replace(bars, terms=Terms("perpetual", marks=marks))
     run = simulate([bars], Script, {"steps": opening(1)}, BrokerConfig(leverage=5))
     assert list(run.statement.trades.closed) == [pd.Timestamp("2024-01-04")]
 
@@ -266,54 +266,3 @@ def test_the_benchmark_stays_unlevered_while_it_pays_funding():
 def test_what_cannot_be_simulated_is_refused_by_name(terms, broker, message):
     with pytest.raises(UserError, match=message):
         trade([100] * 3, {}, terms, **broker)
-
-
-UNKNOWN = perpetual(maintenance_margin=None)
-NEAR = "A comes near liquidation .* Set its `maintenance_margin`"
-
-
-@pytest.mark.parametrize("margin", ["isolated", "cross"])
-@pytest.mark.parametrize(
-    ("leverage", "side", "far", "near"),
-    # At 10%, or half the initial margin: 50 / 0.9, 95 / 0.975, 200 / 1.1 and 120 / 1.1.
-    [(2, 1, 55.6, 55.5), (20, 1, 97.5, 97.4), (1, -1, 181.8, 181.9), (5, -1, 109, 109.1)],
-)
-def test_an_unknown_maintenance_margin_stops_a_run_where_it_can_matter(
-    margin, leverage, side, far, near
-):
-    def run(worst):
-        rows = [100, 100, (100, max(worst, 100), min(worst, 100), 100), 100]
-        return trade(
-            rows, opening(side * leverage * 100), UNKNOWN, leverage=leverage, margin=margin
-        )
-
-    done = run(far)
-    assert done.summary["final_equity"] == 10_000
-    assert done.positions.liquidation_price.isna().all()
-    with pytest.raises(UserError, match=NEAR):
-        run(near)
-
-
-def test_an_unknown_maintenance_margin_does_not_matter_unlevered_or_behind_a_stop():
-    assert trade([100, 100, 1], opening(100), UNKNOWN).summary["final_equity"] == pytest.approx(100)
-    stopped = opening(500) | {1: lambda s: s.sell(size=500, price=95, exectype=bt.Order.Stop)}
-    run = trade([100, 100, (100, 100, 50, 60)], stopped, UNKNOWN, leverage=5)
-    assert run.summary["final_equity"] == 7500
-    owing = perpetual(maintenance_margin=None, funding={"rate": 0.001})
-    held = trade([100] * 100 + [1.3] * 2, {}, owing).summary["benchmark"]
-    assert held["total_return"] == pytest.approx(0.013 - 0.012 - 1, abs=1e-4)
-
-
-def test_an_unknown_maintenance_margin_cannot_decide_a_futures_margin_call():
-    terms = UNKNOWN | {"B": {"kind": "future", "maintenance_margin": 0.01}}
-    steps = {0: lambda s: (s.buy("A", size=200), s.buy("B", size=200))}
-    data = {"A": [100] * 4, "B": [100, 100, (100, 100, 55, 55), 100]}
-    with pytest.raises(UserError, match=NEAR):  # 1,000 is left, and at 10% A needs 2,000
-        trade(data, steps, terms, leverage=5, margin="cross")
-
-
-def test_a_tuning_does_not_drop_the_variants_that_come_near_liquidation():
-    entry = {"rules": HOLD, "instruments": UNKNOWN}
-    data = {"A": frame([100] * 300 + [70] * 100)}
-    with pytest.raises(UserError, match=NEAR):
-        tune(entry, {"broker.leverage": [1, 5]}, data, jobs=1)

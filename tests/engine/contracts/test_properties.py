@@ -1,6 +1,5 @@
 """Random orders in contracts and currencies against the account's own invariants."""
 
-from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -15,7 +14,6 @@ from foretrade.engine.backtesting.simulate import simulate
 from foretrade.engine.core.amounts import tidy
 from foretrade.engine.core.config import BrokerConfig
 from foretrade.engine.core.events import FILL
-from foretrade.engine.core.instrument import UnknownMaintenance
 from foretrade.engine.core.ledger import Ledger
 from foretrade.feeds.bars import PRICES, Bars
 from foretrade.feeds.funding import Funding
@@ -39,7 +37,7 @@ ACCOUNTS = st.fixed_dictionaries(
 )
 
 
-def market(rng, seed, kinds, count=BARS, freq="16h", foreign=0.4, maintenance=0.005):
+def market(rng, seed, kinds, count=BARS, freq="16h", foreign=0.4):
     found = []
     for number, (name, kind) in enumerate(zip("ABC", kinds, strict=True)):
         frame = random_walk(count, seed * 3 + number, start="2021-12-10", freq=freq)
@@ -50,7 +48,7 @@ def market(rng, seed, kinds, count=BARS, freq="16h", foreign=0.4, maintenance=0.
         if kind == "perpetual":
             funding = Funding(name, times, rng.normal(0, 0.002, len(times)), "a test")
             marks = bars.frame[PRICES] * 1.001 if rng.random() < 0.5 else None
-            terms = replace(terms, funding=funding, marks=marks, maintenance_margin=maintenance)
+            terms = replace(terms, funding=funding, marks=marks)
         if rng.random() < foreign:
             rates = 0.5 * np.exp(rng.normal(0, 0.01, len(times)).cumsum())
             terms = replace(terms, conversion=Conversion("EUR/USD", times, rates))
@@ -155,20 +153,3 @@ def test_a_perpetuals_plain_trades_are_booked_ahead():
     with patch.object(Ledger, "fill", autospec=True, side_effect=Ledger.fill) as one_by_one:
         run = simulate(bars, Alternating, {"size": {"units": 1}}, BrokerConfig())
     assert one_by_one.call_count <= 1 and run.statement.counts["fills"] > 60
-
-
-def test_a_run_that_ends_with_no_maintenance_margin_is_the_same_at_any():
-    def events(seed, maintenance):
-        rng = np.random.default_rng(seed)
-        bars = market(rng, seed, ["perpetual", "perpetual", "future"], maintenance=maintenance)
-        steps = {n: random_order(rng) for n in range(BARS)}
-        margin = [None, "cross"][seed % 2]
-        config = BrokerConfig(cash=10_000, leverage=[1, 3, 5][seed % 3], margin=margin)
-        return simulate(bars, Script, {"steps": steps}, config).strategy.broker.core.log.account
-
-    compared = 0
-    for seed in range(24):
-        with suppress(UnknownMaintenance):
-            assert events(seed, None).since(0) == events(seed, 0.004).since(0)
-            compared += 1
-    assert 6 <= compared < 24

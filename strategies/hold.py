@@ -54,7 +54,7 @@ class BuyAndHold(AlwaysLong):
     def __init__(self) -> None:
         super().__init__()
         self._step = -1
-        self._units = np.full(len(self.lanes), np.nan)
+        self._index = np.full(len(self.lanes), np.nan)
         """The index's holdings, in units of each symbol's price with dividends carried forward."""
         self._left_after = np.zeros(len(self.lanes), np.intp)
         """For a symbol outside the index, whose units are NaN, its bars when it left."""
@@ -63,7 +63,7 @@ class BuyAndHold(AlwaysLong):
 
     def state(self) -> dict[str, Any]:
         names = [data._name for data in self.datas]
-        rows = list(zip(names, self._units.tolist(), self._left_after.tolist(), strict=True))
+        rows = list(zip(names, self._index.tolist(), self._left_after.tolist(), strict=True))
         index = {
             "units": {name: units for name, units, _ in rows if not isnan(units)},
             "unlisted": {name: bars for name, units, bars in rows if isnan(units)},
@@ -81,7 +81,7 @@ class BuyAndHold(AlwaysLong):
             if not index and lane.position.size > 0:
                 closes = history_of(lane.data).continuous["close"]
                 units = lane.position.size * lane.data.close[0] / closes.iloc[len(lane.data) - 1]
-            self._units[lane.number] = np.nan if units is None else units
+            self._index[lane.number] = np.nan if units is None else units
             self._left_after[lane.number] = index.get("unlisted", {}).get(lane.data._name, 0)
 
     def note_resume(self) -> None:
@@ -148,7 +148,7 @@ class BuyAndHold(AlwaysLong):
         )
 
     def _newly_listed(self, now: int) -> list[int]:
-        if not (is_outside := np.isnan(self._units)).any():
+        if not (is_outside := np.isnan(self._index)).any():
             return []
         listed, counts = [], self.router.bar_counts()
         for number in np.flatnonzero(is_outside & (counts > self._left_after)).tolist():
@@ -166,7 +166,7 @@ class BuyAndHold(AlwaysLong):
 
     def _weights(self, listed: list[int], evens: bool, now: int) -> Values:
         """Bring the index up to date, and return its weights: NaN for a symbol outside it."""
-        units, counts, multiplier = self._units, self.router.bar_counts(), self.router.multiplier
+        units, counts, multiplier = self._index, self.router.bar_counts(), self.router.multiplier
         if (leaving := (self._ends < now) & ~np.isnan(units)).any():
             leaving &= ~self._open()
             units[leaving], self._left_after[leaving] = np.nan, counts[leaving]
@@ -178,7 +178,7 @@ class BuyAndHold(AlwaysLong):
         prices[inside] = [closes[number][bar] * multiplier(number) for number, bar in latest]
         values = np.where(stays, 1.0, np.nan) if evens else units * prices
         values[listed] = values[stays].mean() if stays.any() else 1.0
-        self._units = values / prices
+        self._index = values / prices
         return values / (values[inside].sum() or 1)
 
     def _order(self, weights: Values, cash: float, sells: bool) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from copy import copy
 from itertools import count
 from typing import Any, cast
 
@@ -15,8 +16,10 @@ from foretrade.engine.core.amounts import add, plain, snap
 from foretrade.engine.core.broker import Broker
 from foretrade.engine.core.events import FILL, SPLIT, AccountEvent
 from foretrade.engine.core.instrument import Instrument
-from foretrade.engine.core.order import Fill
+from foretrade.engine.core.order import Fill, Order
 from foretrade.engine.core.position import Position
+
+_OPEN, _CLOSED = bt.Trade.Open, bt.Trade.Closed
 
 
 class TradeBook:
@@ -28,28 +31,33 @@ class TradeBook:
 
     def enter(self, order: OrderView, fill: Fill) -> list[bt.Trade]:
         """Take a fill, and return the trade that it closed and a copy of the one that it opened."""
-        instrument, tradeid, news = order.core.instrument, order.core.view._tradeid, []
-        key = instrument, tradeid
+        core, news = order.core, []
+        key = instrument, tradeid = core.instrument, core.view._tradeid
         trade, position = self._open.pop(key, None) or (None, Position(instrument))
         before, fee = position.size, fill.charges
-        realised = position.add(order.core.side * fill.quantity, fill.price)
+        realised = position.add(core.side * fill.quantity, fill.price)
+        size = position.size
         if trade is not None:
             trade.pnl += realised
-            if before * position.size <= 0:
-                closing_fee = fee * abs(before) / fill.quantity if position.size else fee
-                _update(trade, order, fill, 0, trade.price, closing_fee)
+            if before * size <= 0:
+                closing_fee = fee * abs(before) / fill.quantity if size else fee
+                _update(trade, core, fill, 0, trade.price, closing_fee)
                 news.append(trade)
                 trade, fee = None, fee - closing_fee
-        if position.size:
+        if size:
             if trade is None:
-                trade = bt.Trade(data := order.data, tradeid, self.strategy._tradehistoryon)
-                trade.ref = next(self._refs)
-                self._lists[data][tradeid].append(trade)
-            _update(trade, order, fill, plain(position.size), position.price, fee)
+                trade = self._new_trade(instrument.tape, tradeid)
+            _update(trade, core, fill, plain(size), position.price, fee)
             self._open[key] = trade, position
             if trade.justopened:
-                news.append(_copy(trade))
+                news.append(_as_opened(trade))
         return news
+
+    def _new_trade(self, tape: Any, tradeid: Any) -> bt.Trade:
+        trade = bt.Trade(tape.data, tradeid, self.strategy._tradehistoryon)
+        trade.ref = next(self._refs)
+        self._lists[tape.data][tradeid].append(trade)
+        return trade
 
     def split(
         self, instrument: Instrument, bar: int, ratio: float, rescale: Callable[[float], float]
@@ -69,7 +77,7 @@ class TradeBook:
                 trade.isopen, trade.isclosed, trade.justopened = False, True, False
                 trade.status, trade.barclose, trade.dtclose = trade.Closed, bar + 1, tape.dates[bar]
                 trade.barlen = trade.barclose - trade.baropen
-                closed.append(_copy(self._open.pop(key)[0]))
+                closed.append(copy(self._open.pop(key)[0]))
         return closed
 
     def take_positions(self, positions: list[Position]) -> None:
@@ -81,12 +89,11 @@ class TradeBook:
             for key in own:
                 del self._open[key]
             if held.size:
-                trade, position = bt.Trade(tape.data, 0), Position(instrument)
+                trade, position = self._new_trade(tape, 0), Position(instrument)
                 position.set(held.quantity, held.price)
-                trade.ref, trade.size, trade.price = next(self._refs), plain(held.size), held.price
+                trade.size, trade.price = plain(held.size), held.price
                 trade.isopen, trade.status, trade.long = True, trade.Open, held.size > 0
                 trade.baropen, trade.dtopen = tape.cursor.index + 1, tape.dates[tape.cursor.index]
-                self._lists[tape.data][0].append(trade)
                 self._open[instrument, 0] = trade, position
 
     def replay(
@@ -104,16 +111,16 @@ class TradeBook:
             and order.fills
             and (view := self.strategy.broker.view(order)).owner is self.strategy
         ):
-            fill = order.fills[bisect_left(order.fills, (row,))]
+            fill = order.fills[bisect_left(order.fills, row, key=lambda fill: fill.row)]
             return view, fill, self.enter(view, fill)
         return None
 
 
 def _update(
-    trade: bt.Trade, order: OrderView, fill: Fill, size: float, entry_price: float, fee: float
+    trade: bt.Trade, order: Order, fill: Fill, size: float, entry_price: float, fee: float
 ) -> None:
     """As `Trade.update`, but dated by the fill, which can be long past."""
-    tape: Any = order.core.instrument.tape
+    tape: Any = order.instrument.tape
     before, when = trade.size, tape.dates[fill.bar]
     length = bisect_right(tape.shown.steps, fill.step) if tape.forming else fill.bar + 1
     trade.size, trade.price, trade.justopened = size, entry_price, not before
@@ -122,21 +129,24 @@ def _update(
         trade.baropen, trade.dtopen, trade.long = length, when, size > 0
     if not size:
         trade.barclose, trade.dtclose = length, when
-    trade.status, trade.barlen = trade.Open if size else trade.Closed, length - trade.baropen
+    trade.status, trade.barlen = _OPEN if size else _CLOSED, length - trade.baropen
     trade.commission += fee
     trade.pnlcomm = trade.pnl - trade.commission
     trade.value = size * entry_price
-    if order.core.instrument.is_contract:
-        trade.value = order.comminfo.getvaluesize(size, entry_price)
+    if order.instrument.is_contract:
+        trade.value = order.view.comminfo.getvaluesize(size, entry_price)
     if trade.historyon:
         figures = (trade.barlen, size, trade.price, trade.value, trade.pnl, trade.pnlcomm)
         entry = bt.TradeHistory(trade.status, when, *figures, tape.data._tz)
-        entry.doupdate(order, size - before, fill.price, fee)
+        entry.doupdate(order.view, size - before, fill.price, fee)
         trade.history.append(entry)
 
 
-def _copy(trade: bt.Trade) -> bt.Trade:
-    """As `copy.copy`, in a fifth of the time."""
-    twin = bt.Trade.__new__(bt.Trade)
-    twin.__dict__ = trade.__dict__.copy()
+def _as_opened(trade: bt.Trade) -> bt.Trade:
+    """A copy of a new trade. `copy` would give both a `__dict__`, which is slow to work with."""
+    twin = bt.Trade(trade.data, trade.tradeid, trade.historyon, trade.size, trade.price)
+    twin.ref, twin.history, twin.value = trade.ref, trade.history, trade.value
+    twin.commission, twin.pnlcomm, twin.long = trade.commission, trade.pnlcomm, trade.long
+    twin.baropen, twin.dtopen, twin.status = trade.baropen, trade.dtopen, _OPEN
+    twin.isopen = twin.justopened = True
     return twin

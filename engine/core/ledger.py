@@ -173,9 +173,10 @@ class Ledger:
         self.cash = self.grains / GRAINS
         self._reindex(position)
         if order.fills is not None:
-            before = order.position.prior_price
-            details = (abs(quantity), price, commission + tax, position.quantity, before)
-            order.fills.append(Fill(len(log.account), step, bar, *details))
+            row, charges, before = len(log.account), commission + tax, order.position.prior_price
+            order.fills.append(
+                Fill(row, step, bar, abs(quantity), price, charges, position.quantity, before)
+            )
         events, tape = log.account, instrument.tape
         # A symbol that is settled after its last bar gets that bar's price, but not its date.
         stamp = tape.stamps[bar] if tape.cursor.steps[bar] >= step else self._timeline.stamps[step]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 from foretrade.engine.core.amounts import add, tidy, to_tick
 from foretrade.engine.core.position import Position
@@ -53,7 +53,8 @@ class OrderRequest:
     """It fills at the close on which it was placed."""
 
 
-class Fill(NamedTuple):
+@dataclass(slots=True)
+class Fill:
     """One fill of an order, for a strategy that looks at its orders."""
 
     row: int

@@ -186,7 +186,7 @@ class Rebalancer:
             need = uses(opening).tolist()
             if not (over := [limit for limit in (NET, GROSS) if need[limit] > free[limit]]):
                 break
-            spares_shorts = spares_shorts and GROSS not in over and opening[is_long].any()
+            spares_shorts = spares_shorts and GROSS not in over and bool(opening[is_long].any())
             spared = opening * ~is_long if spares_shorts else np.zeros(len(opening))
             base = uses(spared).tolist()
             rooms = [(free[at] - rounding - base[at], need[at] - base[at]) for at in over]
@@ -383,7 +383,8 @@ class Rebalancer:
         held, changes = basket.held, basket.changes
         reduces = (held * changes < 0) & (np.abs(changes) <= np.abs(held))
         if len(rows := reduces.nonzero()[0]):
-            self._book(sales := basket.take(rows), *self._prices(sales))
+            sales = basket.take(rows)
+            self._book(sales, *self._prices(sales))
             self._keep(basket.take((~reduces).nonzero()[0]))
 
     @property

@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
-from sys import maxsize
 
 from foretrade.engine.core.timeline import Timeline
 
@@ -20,8 +19,8 @@ class Schedule:
         self._timeline, self._serials = timeline, count()
         self._by_day: list[tuple[int, int, int, Action]] = []
         self._by_time: list[tuple[int, int, Action]] = []
-        self.due = maxsize
-        """The next step with an event."""
+        self.due = len(timeline)
+        """The next step with an event, or else the one after the last."""
 
     def on_day(self, day: int, rank: int, action: Action) -> None:
         heappush(self._by_day, (day, rank, next(self._serials), action))
@@ -34,7 +33,7 @@ class Schedule:
 
     def catch_up(self) -> None:
         """Find the next step with an event, which may be among those that were just added."""
-        timeline, self.due = self._timeline, maxsize
+        timeline, self.due = self._timeline, len(self._timeline.known_at)
         if self._by_day:
             self.due = bisect_left(timeline.days, self._by_day[0][0])
         if self._by_time:

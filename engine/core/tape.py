@@ -49,6 +49,14 @@ class Cursor:
 class Tape:
     """`prices` are the open, high, low, close and volume. Their owner extends them."""
 
+    __slots__ = (
+        *("_first_volume", "_funded_until", "_is_beside_shorter", "actions", "arrives_late"),
+        *("close", "cursor", "days", "dividends_in_price", "funding_rates", "funding_slots"),
+        *("funding_times", "high", "is_adjusted", "known_at", "lacks_opens", "length", "low"),
+        *("mark_close", "mark_high", "mark_low", "mark_open", "open", "opens_at"),
+        *("shares_per_unit", "spec", "stamps", "symbol", "terms", "unpriced", "volume", "zone"),
+    )
+
     def __init__(self, symbol: str, prices: list[array[float]], zone: tzinfo | None = None) -> None:
         self.symbol, self.zone = symbol, zone
         self.open, self.high, self.low, self.close, self.volume = prices

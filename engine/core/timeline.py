@@ -134,8 +134,8 @@ def _share_cursors(tapes: Sequence[Tape]) -> list[Tape]:
     for tape in tapes:
         key = (tape.arrives_late, len(tape), *tape.known_at[:1], *tape.known_at[-1:])
         alike = leaders.setdefault(key, [])
-        times = tape.known_at.tobytes()
-        leader = next((one for one in alike if one.known_at.tobytes() == times), None)
+        times = view(tape.known_at)
+        leader = next((one for one in alike if (view(one.known_at) == times).all()), None)
         if leader is None:
             alike.append(tape)
         else:

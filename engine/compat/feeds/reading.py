@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 import backtrader as bt
@@ -113,10 +114,11 @@ def _restart(data: Any) -> None:
 
 
 def _within_dates(data: Any, stamps: Times, columns: Columns) -> tuple[Times, Columns]:
+    if (data.fromdate, data.todate) == (-inf, inf):
+        return stamps, columns
     dates = float_dates(stamps)
     wanted = (dates >= data.fromdate) & (dates <= data.todate)
-    rows = slice(None) if wanted.all() else wanted
-    return stamps[rows], {name: values[rows] for name, values in columns.items()}
+    return stamps[wanted], {name: values[wanted] for name, values in columns.items()}
 
 
 def _read_frame(name: str, data: Any) -> tuple[tuple[Times, Columns], Any]:

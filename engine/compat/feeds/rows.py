@@ -121,9 +121,9 @@ def cleaned(name: str, rows: Rows, is_filtered: bool = False) -> Rows:
     if not len(rows):
         return rows
     stamps, priced = rows.stamps, ~np.isnan(rows.columns["close"])
-    gaps = np.diff(stamps, prepend=stamps[0] - 1)
-    repeats = np.diff(rows.known_at, prepend=rows.known_at[0] - 1) <= 0
-    if (unsorted := (gaps < 0) | ((gaps == 0) & (repeats | (rows.length > DAY_NS)))).any():
+    repeats = rows.known_at[1:] <= rows.known_at[:-1]
+    is_twin = (stamps[1:] == stamps[:-1]) & (repeats | (rows.length > DAY_NS))
+    if (unsorted := np.append(False, (stamps[1:] < stamps[:-1]) | is_twin)).any():
         fault = "is not later than the bar before it; sort oldest first and drop repeats"
         raise DataError(_located(name, rows, unsorted, fault))
     if repeats.any():

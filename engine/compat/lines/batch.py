@@ -29,10 +29,13 @@ from foretrade.engine.compat.lines.nodes import (
 )
 from foretrade.engine.compat.lines.once import OwnOnce
 from foretrade.engine.compat.lines.repairs import repair
-from foretrade.engine.compat.lines.sealing import Seals, cursor_of
+from foretrade.engine.compat.lines.sealing import Seals, cursor_of, follow
 from foretrade.engine.compat.lines.stepping import Stage
 from foretrade.engine.compat.lines.steps import Call, quick_steps
 from foretrade.engine.core.tape import Cursor
+
+_BARS_AT_ONCE = 16_000
+"""So that a kernel's arrays stay in the cache."""
 
 
 class Batch:
@@ -126,7 +129,7 @@ class Batch:
         for line in (*lines_of(strategy)[1:], *(one for node in nodes for one in lines_of(node))):
             seals.line(line, self._shown(self._cursor(line)))
             self._lines.append(line)
-        strategy.lines.datetime._cursor = self._shown(self._clock)
+        follow(strategy.lines.datetime, self._shown(self._clock))
         groups = {id(node): node for node in nodes if not isinstance(node, LineActions)}
         for node in list(groups.values()):
             if runs_code(node.__class__):
@@ -196,18 +199,21 @@ def _compute(node: Any, cursor: Cursor, start: int, end: int) -> None:
             node.oncestart(first, first + 1)
             begin += 1
         kernel = KERNELS.get(kind.once)
-        values = kernel(node, begin, end) if kernel and begin < end else None
-        if values is None:
-            node.once(begin, end)
-        else:
-            np.frombuffer(node._values)[begin:end] = values
+        if not kernel:
+            return node.once(begin, end)
+        for at in range(begin, end, count := max(_BARS_AT_ONCE, 8 * first)):
+            if (values := kernel(node, at, stop := min(at + count, end))) is None:
+                node.once(at, stop)
+            else:
+                np.frombuffer(node._values)[at:stop] = values
+    return None
 
 
 def _follow_bindings(node: Any, start: int, end: int) -> None:
     for line in lines_of(node):
         for bound in _with_bindings(line):
             if bound is not line:
-                bound._values[start:end] = line._values[start:end]
+                memoryview(bound._values)[start:end] = memoryview(line._values)[start:end]
 
 
 def _walk(node: Any, cursor: Cursor, start: int, end: int) -> None:

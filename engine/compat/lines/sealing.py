@@ -43,8 +43,8 @@ def _operator(name: str, reflected: bool = False) -> Any:
     def apply(self: Any, other: Any) -> Any:
         if self._opstage == 1:
             return building(self, other)
-        index = self._cursor.index
-        value = self._values[index] if index >= 0 else self[0]
+        values, cursor = self._reading
+        value = values[cursor.index] if cursor.index >= 0 else self[0]
         if type(other) is not float and type(other) is not int and isinstance(other, bt.LineRoot):
             other = other[0]
         return operation(other, value) if reflected else operation(value, other)
@@ -58,6 +58,8 @@ class _Reader:
     _values: array[float]
     _cursor: Cursor
     _seals: Seals
+    _reading: tuple[array[float], Cursor]
+    """Both at once, since the attributes of backtrader's objects are slow to look up."""
 
     __lt__, __le__, __gt__, __ge__ = map(_operator, ("lt", "le", "gt", "ge"))
     __add__, __radd__ = _operator("add"), _operator("add", True)
@@ -68,8 +70,9 @@ class _Reader:
     def __getitem__(self, ago: int) -> float:
         if ago > 0:
             raise LookAheadError(f"[{ago}] reads the future: [0] is this bar, [-1] the one before")
-        index = self._cursor.index + ago
-        return self._values[index] if index >= 0 else self._seals.before_first(self, ago)
+        values, cursor = self._reading
+        index = cursor.index + ago
+        return values[index] if index >= 0 else self._seals.before_first(self, ago)
 
     def __len__(self) -> int:
         return self._cursor.index + 1
@@ -259,14 +262,16 @@ class Seals:
 
     def line(self, line: Any, cursor: Cursor, stamps: array[int] | None = None) -> None:
         """Seal one line. `stamps` makes it a line of dates."""
-        line._values, line._cursor, line._seals, line._stamps = line.array, cursor, self, stamps
+        line._values, line._seals, line._stamps = line.array, self, stamps
+        follow(line, cursor)
         line.__class__ = subclass_with(line.__class__, _Line if stamps is None else _TimeLine)
         self._lines.append(line)
 
     def group(self, group: Any) -> None:
         """Seal a feed or an indicator whose lines are sealed."""
         lines = group.lines.lines
-        group._values, group._cursor, group._seals = lines[0]._values, lines[0]._cursor, self
+        group._values, group._seals = lines[0]._values, self
+        follow(group, lines[0]._cursor)
         name_lines(group)
         extra = _Feed if isinstance(group, bt.AbstractDataBase) else _Reader
         group.__class__ = subclass_with(group.__class__, extra)
@@ -291,6 +296,10 @@ class Seals:
             line.idx = line._cursor.index
             line.lencount = line.idx + 1
         self._lines, self._groups = [], []
+
+
+def follow(sealed: Any, cursor: Cursor) -> None:
+    sealed._cursor, sealed._reading = cursor, (sealed._values, cursor)
 
 
 @cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from random import Random
 from typing import Any
@@ -69,8 +70,18 @@ class Grid:
         for draw in range(int(min(count, 5 * self.size))):
             yield self.variant([axis.drawn(random.random() if draw else 0) for axis in self.axes])
 
+    @cached_property
+    def _seen(self) -> dict[tuple[str, int], tuple[Node, list[tuple[str, Any]]]]:
+        return {}
+
+    def _shown(self, setting: Setting) -> list[tuple[str, Any]]:
+        key, node = setting
+        if (key, id(node)) not in self._seen:
+            self._seen[key, id(node)] = node, list(_spread(key, _without_secrets(key, node)))
+        return self._seen[key, id(node)][1]
+
     def variant(self, settings: Sequence[Setting]) -> Variant:
-        shown = dict(pair for key, node in settings for pair in _spread(key, _shown(key, node)))
+        shown = dict(pair for setting in settings for pair in self._shown(setting))
         ends = [key.rpartition(".")[2] for key in shown]
         words = [
             f"{key if ends.count(end) > 1 or end.isdecimal() else end}={flow_text(shown[key])}"
@@ -120,7 +131,7 @@ def _layer(source: Node, steps: list[str], value: Node) -> Node:
     return Node(items, source.place)
 
 
-def _shown(key: str, node: Node) -> Any:
+def _without_secrets(key: str, node: Node) -> Any:
     value = hide_in_settings(_layer(Node(None), key.split("."), node).plain())
     for _ in key.split("."):
         value = next(iter(value.values()), None) if isinstance(value, dict) else value

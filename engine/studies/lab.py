@@ -164,7 +164,7 @@ class Lab:
         firsts: dict[tuple[Any, ...], Case] = {}
         for variant in variants:
             if (first := firsts.get(alike := _apart_from_trading(variant))) and not check_all:
-                request = replace(first.request, own_plan=partial(variant.plan, *layers))
+                request = replace(first.request, variant=variant, layers=layers)
                 groups[None, id(first.bars)].append(Case(variant, dataset, first.bars, request))
                 continue
             try:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import gc
 import json
+import pickle
 import sys
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from foretrade.engine.backtesting.runner import Runner
 from foretrade.engine.backtesting.simulate import cerebro_for, simulation_of
 from foretrade.engine.compat.collector import collector_slowed
+from foretrade.engine.config.nodes import Node
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode
 from foretrade.engine.core.sizing import WARMING_UP
@@ -120,9 +123,10 @@ class Request:
     code: UserCode
     outputs: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
     """The forecasts that have been made for it, by forecaster and symbol."""
-    own_plan: Callable[[], Plan] | None = None
+    variant: Variant | None = None
     """Given where `plan` is that of another variant, with the same data and account. The worker
-    then checks the settings."""
+    then checks this one's settings, over the data set's `layers`."""
+    layers: Sequence[Node] = ()
 
     @property
     def runs_users_code(self) -> bool:
@@ -130,12 +134,12 @@ class Request:
         return any((entry.class_, entry.functions, entry.model is not None, entry.forecasters))
 
     def checked(self) -> Plan:
-        return self.own_plan() if self.own_plan else self.plan
+        return self.variant.plan(*self.layers) if self.variant else self.plan
 
     def with_cash(self, cash: float) -> Request:
         entry = (plan := self.checked()).entry
         entry = entry.model_copy(update={"broker": entry.broker.model_copy(update={"cash": cash})})
-        return replace(self, plan=replace(plan, entry=entry), own_plan=None)
+        return replace(self, plan=replace(plan, entry=entry), variant=None)
 
 
 @dataclass(eq=False)
@@ -174,9 +178,17 @@ class SpanTrader:
     def __init__(self, bars: list[Bars], span: Span) -> None:
         # With no start, a strategy that never warms up is an error, not a flat account.
         self._start = span.start if any(one.known_at[0] < span.start for one in bars) else None
-        self._bars, self._end = cut(bars, span), span.end
+        self._bars, self._span = cut(bars, span), span
         self._shared = SharedValues(self._bars)
         self.at_once = min(_MOST_AT_ONCE, _BARS_AT_ONCE // sum(map(len, bars)) + 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that is sent the same again goes on with what it has worked out of the bars."""
+        return _received, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps((self._bars, self._span), pickle.HIGHEST_PROTOCOL)
 
     def trade(self, requests: list[Request], sell_out: bool = False) -> list[Trace | Failure]:
         """A few runs go through each stage together, while its code is in the processor's cache.
@@ -202,7 +214,7 @@ class SpanTrader:
                 start = entry.first_decision(bars, self._start)
                 run = cerebro.open_run([(built[0], (), built[1])], start)
                 yield
-                cerebro.complete(run, None, self._end)
+                cerebro.complete(run, None, self._span.end)
                 simulation = simulation_of(run, sell_out)
             yield
             conduct = conduct_of(entry, simulation, bars)
@@ -216,6 +228,11 @@ class SpanTrader:
                 results += _in_step(list(map(stages, requests[at : at + size])))
                 gc.collect(0)  # all of these runs is still young, and the next take its memory
         return results
+
+
+@lru_cache(maxsize=1)
+def _received(pickled: bytes) -> SpanTrader:
+    return SpanTrader(*pickle.loads(pickled))
 
 
 def _in_step(runs: list[Stages]) -> list[Trace | Failure]:

@@ -20,10 +20,6 @@ class SharedValues:
         self._kept: dict[tuple[Bars, str], tuple[Any, int]] = {}
         self._room = MAX_BYTES
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process starts with none, as they are quicker to compute than to send."""
-        return SharedValues, (self.bars,)
-
     def get(self, bars: Bars, node: Expression, compute: Callable[[Expression], Any]) -> Any:
         """The value of a call that reads only the prices and volume of one of `bars`."""
         if (key := (bars, node.text)) in self._kept:

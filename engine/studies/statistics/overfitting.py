@@ -12,7 +12,7 @@ from foretrade.engine.metrics.luck import block_sums
 from foretrade.engine.metrics.performance import Floats
 
 _NORMAL = NormalDist()
-_AT_ONCE = 256
+_VALUES_AT_ONCE = 30_000
 
 
 class Moments(NamedTuple):
@@ -70,8 +70,8 @@ def deflated_sharpe(returns: Floats, threshold: float) -> float | None:
 def overfitting_probability(of_variants: Moments) -> float | None:
     """The probability of backtest overfitting (Bailey, Borwein, López de Prado and Zhu, 2017).
 
-    Over every way to choose half the parts of history, it is how often the best variant there
-    falls below the median on the other half.
+    History is in an even number of parts. Over every way to choose half of them, it is how often
+    the best variant there falls below the median on the other half.
     """
     count, (variants, parts) = of_variants.bars, of_variants.part_sums.shape
     if variants < 2 or count < 2 * parts:
@@ -83,10 +83,11 @@ def overfitting_probability(of_variants: Moments) -> float | None:
     )
     chosen_parts = np.array(list(combinations(range(parts), parts // 2)))
     halves = (chosen_parts[:, :, None] == np.arange(parts)).any(axis=1)
-    below = 0.0
-    for chosen in np.split(halves, range(_AT_ONCE, len(halves), _AT_ONCE)):
-        inside, outside = (sharpe_of(*(m @ side.T for m in moments)) for side in (chosen, ~chosen))
-        best = outside[inside.argmax(axis=0), np.arange(len(chosen))]
-        balance = (outside > best).sum(axis=0) - (outside < best).sum(axis=0)
-        below += (np.sign(balance) + 1).sum() / 2
+    below, firsts, size = 0.0, halves[halves[:, 0]], _VALUES_AT_ONCE // variants + 1
+    for chosen in np.split(firsts, range(size, len(firsts), size)):
+        one, other = (sharpe_of(*(side @ m.T for m in moments)) for side in (chosen, ~chosen))
+        for inside, outside in (one, other), (other, one):
+            best = np.take_along_axis(outside, inside.argmax(axis=1)[:, None], axis=1)
+            balance = (outside > best).sum(axis=1) - (outside < best).sum(axis=1)
+            below += (np.sign(balance) + 1).sum() / 2
     return below / len(halves)

@@ -10,7 +10,7 @@ from foretrade.engine.compat.order import OrderView
 from foretrade.engine.compat.trades import TradeBook
 from foretrade.engine.core.broker import Broker
 from foretrade.engine.core.instrument import Instrument
-from foretrade.engine.core.order import ACCEPTED, COMPLETED, SUBMITTED, Order
+from foretrade.engine.core.order import ACCEPTED, SUBMITTED, Order
 
 
 class Notices:
@@ -29,6 +29,7 @@ class Notices:
         broker, owner = self._broker, id(strategy)
         if orders:
             self._hears_orders.add(owner)
+            broker.orders.on_status = self._hear_status
         if trades and owner not in self._trades:
             self.post()
             self._trades[owner] = book = TradeBook(strategy, self._refs, strategy._trade_lists)
@@ -36,18 +37,17 @@ class Notices:
                 book.replay(broker, row, event)
         if orders or trades:
             broker.orders.keep_history()
-            broker.orders.on_status, broker.actions.on_split = self._hear, self._split
+            broker.orders.on_fill, broker.actions.on_split = self._hear_fill, self._split
 
-    def _hear(self, order: Order) -> None:
-        if not (order.fills or self._hears_orders):
-            return
-        status, fills = order.status, len(order.fills or ())
-        is_fill = fills > 0 and status <= COMPLETED and order.ended_bar < 0
-        if is_fill or self._hears_orders:
-            if status == ACCEPTED:
-                self.waiting.append((order, SUBMITTED, 0, False))
-            self.waiting.append((order, status, fills, is_fill))
-            self._broker.wake()
+    def _hear_status(self, order: Order) -> None:
+        if order.status == ACCEPTED:
+            self.waiting.append((order, SUBMITTED, 0, False))
+        self.waiting.append((order, order.status, len(order.fills or ()), False))
+        self._broker.wake()
+
+    def _hear_fill(self, order: Order) -> None:
+        self.waiting.append((order, order.status, len(order.fills or ()), True))
+        self._broker.wake()
 
     def post(self) -> None:
         waiting, self.waiting = self.waiting, []

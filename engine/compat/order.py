@@ -43,12 +43,6 @@ class PositionView(bt.Position):
         return before.update(plain(add(self.core.size, -self.core.prior_size)), 1.0)[2:]
 
 
-class _Unadorned(type(bt.Order)):  # type: ignore[misc]
-    """Skips the set-up of backtrader's parameters, which takes longer than a whole fill."""
-
-    __call__ = type.__call__
-
-
 def _from_core(name: str) -> Any:
     return property(lambda view: getattr(view.core, name))
 
@@ -62,7 +56,7 @@ class _Created(bt.OrderData):
         super().__setattr__(name, value)
 
 
-class OrderView(bt.Order, metaclass=_Unadorned):
+class OrderView(bt.Order):
     """It follows its order, unless it is a `snapshot`. `reason` says why it ended as it did."""
 
     _frozen: tuple[int, int] | None = None
@@ -71,9 +65,8 @@ class OrderView(bt.Order, metaclass=_Unadorned):
     """The price that a market order was sized at, or given."""
     position = 0
 
-    def __init__(self, core: Order, owner: Any) -> None:
-        self.core, self.owner = core, owner
-        core.view = self
+    core: Order
+    owner: Any
 
     ref = _from_core("ref")
     exectype = _from_core("type")
@@ -186,9 +179,11 @@ OrderView.params = BuyView.params = SellView.params = OrderView.p
 
 
 def view_of(order: Order, owner: Any) -> OrderView:
-    if order.view is None:
-        return (BuyView if order.side > 0 else SellView)(order, owner)
-    return order.view
+    """Made without backtrader's set-up of parameters, which takes longer than a whole fill."""
+    if (view := order.view) is None:
+        order.view = view = object.__new__(BuyView if order.side > 0 else SellView)
+        view.core, view.owner = order, owner
+    return view
 
 
 def _date(order: Order, bar: int) -> float:

@@ -172,7 +172,7 @@ class Run:
             while loop.step < end and not loop.stopped:
                 until = min(loop.step + _STEPS_A_REPORT, end)
                 if skipper:
-                    hears, skipper.last_step = self.broker.orders.on_status, end - 1
+                    hears, skipper.last_step = self.broker.orders.on_fill, end - 1
                     loop.busy_steps(until, skipper.hear_and_decide if hears else skipper.decide)
                 elif alone and alone.has_notices:  # from steps that it sat out
                     self._drive(loop.step + 1, has_hooks)

@@ -39,7 +39,8 @@ class OrderManager:
         self.history: dict[int, Order] | None = None
         """Every order by its ref, with its fills, if a strategy can look at them."""
         self.on_status: Callable[[Order], None] | None = None
-        """Told when an order is accepted, fills or ends."""
+        """Told when an order is accepted, or ends other than by a fill."""
+        self.on_fill: Callable[[Order], None] | None = None
         self.on_change: Callable[[int], None] | None = None
         """Told an instrument's number when one of its orders fills or ends, or cash arrives."""
         self.unreserved: list[Order] = []
@@ -147,8 +148,8 @@ class OrderManager:
             self.record(order)
         if self.on_change:
             self.on_change(order.instrument.number)
-        if self.on_status:
-            self.on_status(order)
+        if self.on_fill:
+            self.on_fill(order)
         if order.oco_group:
             self._end_oco_group(order, "filled")
         if not (book.orders or self.held_back):

@@ -219,7 +219,7 @@ class Rebalancer:
                 self._ledger.is_shared,
                 orders.history is not None,
             ),
-            *(orders.on_status, self._timeline.has_longer_bars),
+            *(orders.on_fill, self._timeline.has_longer_bars),
             *(sizer.closed_because, sizer.halted_because, sizer.fills_from_book),
             *(execution.volume_share, execution.filler, execution.slip_amount, limits.max_position),
             *(sizer.bar_has_opened, has_shorts and not limits.may_short),

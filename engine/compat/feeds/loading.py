@@ -19,7 +19,7 @@ from foretrade.engine.compat.feeds.rows import Rows, cleaned
 from foretrade.engine.core.tape import append
 from foretrade.feeds.bars import PRICES
 from foretrade.feeds.errors import UserError
-from foretrade.feeds.time.clock import DAY_NS, Times, from_wall_clock, rising
+from foretrade.feeds.time.clock import DAY_NS, EPOCH_ORDINAL, Times, from_wall_clock, rising
 
 
 class LoadedFeeds:
@@ -194,5 +194,6 @@ def _tape(data: Any, rows: Rows) -> FeedTape:
     tape.length, tape.forming, tape.arrives_late = rows.length, rows.forming, rows.is_resampled
     tape.fault = rows.fault
     tape.unpriced = frozenset(np.flatnonzero(~rows.priced).tolist())
-    tape.add_times(rows.stamps, rows.opens_at, rows.known_at, rows.days)
+    append(tape.dates, float_dates(rows.stamps))
+    tape.borrow_times(rows.stamps, rows.opens_at, rows.known_at, rows.days + EPOCH_ORDINAL)
     return tape

@@ -7,6 +7,7 @@ feed's bars or on other such nodes. Any other is stepped. Both kinds are sealed,
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from collections.abc import Iterator
 from math import nan
 from typing import Any
@@ -63,6 +64,7 @@ class Batch:
         for node, parent in family:
             repair(node, parent)
         plan = [(node, self._place(node)) for node, _ in family]
+        self._share_arrays([node for node, _ in family])
         self._seal(strategy, [node for node, _ in family])
         self._own = {
             id(node): OwnOnce(node, seals) for node, _ in self._ahead if has_own_once(type(node))
@@ -115,6 +117,22 @@ class Batch:
             self._stepped.add(id(line))
             self._watched[id(line)] = watched
         return watched
+
+    def _share_arrays(self, nodes: list[Any]) -> None:
+        """A line that only names one which is computed ahead needs no values of its own."""
+        sources = Counter(
+            id(bound) for node in nodes for line in lines_of(node) for bound in line.bindings
+        )
+
+        def share(line: Any) -> None:
+            for bound in line.bindings:
+                if sources[id(bound)] == 1 and not runs_code(self._makers[id(bound)].__class__):
+                    bound.array = line.array
+                    share(bound)
+
+        for node, _ in self._ahead:
+            for line in lines_of(node):
+                share(line)
 
     def _shown(self, cursor: Cursor) -> Cursor:
         if not self._lagging:
@@ -212,7 +230,7 @@ def _compute(node: Any, cursor: Cursor, start: int, end: int) -> None:
 def _follow_bindings(node: Any, start: int, end: int) -> None:
     for line in lines_of(node):
         for bound in _with_bindings(line):
-            if bound is not line:
+            if bound._values is not line._values:
                 memoryview(bound._values)[start:end] = memoryview(line._values)[start:end]
 
 

@@ -1,6 +1,7 @@
 """How much of a result may be luck, by the circular block bootstrap."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,21 +21,21 @@ FEWEST_BARS = 30
 _MOST_BLOCKS = 100
 
 
-def resampled_means(series: Floats, seed: int = 0) -> Floats:
+def resampled_means(series: Sequence[Floats] | Floats, seed: int = 0) -> Floats:
     """The mean of each row of `series` in each of DRAWS histories, as (rows, DRAWS).
 
     A history is pieced together from runs of consecutive bars, which keeps calm and wild spells
     whole. All rows take the same runs, which keeps them paired.
     """
-    count = series.shape[1]
+    count = len(series[0])
     length = max(round(count ** (1 / 3)), math.ceil(count / _MOST_BLOCKS))
     whole, rest = divmod(count, length)
     starts = np.random.default_rng(seed).integers(count, size=(whole + 1, DRAWS))
-    means = []
+    means, sums, firsts, last = [], np.zeros(1 + count + length), starts[:-1], starts[-1]
     for row in series:
-        sums = np.cumsum(np.concatenate(([0], row, row[:length])))
-        blocks, last = sums[length:] - sums[:-length], starts[-1]
-        means.append((blocks[starts[:-1]].sum(axis=0) + sums[last + rest] - sums[last]) / count)
+        np.cumsum(np.concatenate((row, row[:length]), out=sums[1:]), out=sums[1:])
+        blocks = sums[firsts + length] - sums[firsts]
+        means.append((blocks.sum(axis=0) + sums[last + rest] - sums[last]) / count)
     return np.array(means)
 
 
@@ -67,7 +68,7 @@ def intervals(
     excess = excess_returns(np.array([returns.before_tax, baseline.before_tax]), riskless)
     growth, excess = by_stamp(growth, stamps), by_stamp(excess, stamps)
     count, periods = excess.shape[1], periods * excess.shape[1] / count
-    means = resampled_means(np.concatenate((growth, excess, excess**2)), seed)
+    means = resampled_means([*growth, *excess, *excess**2], seed)
     logs, mean, square = means.reshape(3, 2, DRAWS)
     deviation = np.sqrt(np.maximum(square - mean**2, 0) * count / (count - 1))
     found = {}

@@ -57,9 +57,9 @@ def fills_by_row(
     rows: np.ndarray, units: Floats, prices: Floats, count: int
 ) -> tuple[Floats, Floats]:
     """Each row's total quantity and average price, unknown where it has no fill."""
-    total = np.bincount(rows, units, count).astype(float)
-    total[total == 0] = np.nan
-    return total, np.bincount(rows, units * prices, count) / total
+    found, total = np.full((2, count), np.nan), np.bincount(rows, units)[rows]
+    found[0, rows], found[1, rows] = total, np.bincount(rows, units * prices)[rows] / total
+    return found[0], found[1]
 
 
 def around(columns: Columns, first: float, last: float) -> slice:

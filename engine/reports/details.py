@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from foretrade.engine.metrics.performance import Floats
 from foretrade.engine.reports.candles import FILLS, Columns, fills_by_row
@@ -15,13 +18,15 @@ from foretrade.engine.reports.folder import Folder
 from foretrade.engine.reports.holdings import Holdings
 from foretrade.engine.reports.indicators import Indicators
 from foretrade.engine.reports.thinning import seconds
-from foretrade.feeds.bars import PRICES, Bars
+from foretrade.feeds.bars import OHLCV, PRICES, Bars
 from foretrade.feeds.time.clock import time_index
 
 if TYPE_CHECKING:
     from foretrade.engine.results.result import Result
 
 _LEAD_IN = 50
+_SYMBOLS_REMEMBERED = 500
+_HOLDINGS_AT_ONCE = 100_000
 _REJECTED = ["time", "symbol", "side", "quantity", "reason"]
 _PLAIN: dict[str, Any] = {"compression": "lz4", "write_statistics": False, "write_batch_size": 8192}
 
@@ -32,6 +37,10 @@ def file_of(name: str) -> str:
 
 def rejected_of(orders: pd.DataFrame) -> pd.DataFrame:
     return orders.loc[orders["status"] == "rejected", _REJECTED]
+
+
+def _has_splits(bars: Bars) -> bool:
+    return "split" in bars.columns and bool((bars.columns["split"] != 1).any())
 
 
 class Details:
@@ -79,6 +88,8 @@ class Details:
     def _values(self, bars: Bars, factor: Floats | None = None) -> list[Floats]:
         """Each indicator, with prices as they traded. With `factor`, as the chart draws them."""
         found = [(one, self.indicators.values(one, bars.symbol)) for one in self.indicators.found]
+        if len(self.bars) > _SYMBOLS_REMEMBERED:
+            self.indicators.forget(bars.symbol)
         if "split" not in bars.columns:
             return [values for _, values in found]
         scale = bars.columns["close"] / bars.continuous_columns["close"]
@@ -105,15 +116,16 @@ class Details:
         """Adjusted for splits, so that the last price is as it traded."""
         bars, count = self.bars[symbol], len(self.bars[symbol])
         given, stamps = bars.columns, bars.stamps
-        shares = given["split"].cumprod() if "split" in given else np.ones(count)
-        factor = shares / shares[-1]
         if (calendar := bars.same_times_as or bars) not in self._seconds:
             self._seconds = {calendar: seconds(self._times(stamps))}
-        columns = {"time": self._seconds[calendar]}
-        columns |= {name: given[name] * factor for name in PRICES}
-        columns["volume"] = given["volume"] / factor
-        if (factor != 1).any():
-            columns["factor"] = factor
+        columns = {"time": self._seconds[calendar]} | {name: given[name] for name in OHLCV}
+        factor = np.broadcast_to(1.0, count)
+        if _has_splits(bars):
+            shares = given["split"].cumprod()
+            factor = shares / shares[-1]
+            columns |= {name: given[name] * factor for name in PRICES}
+            columns["volume"] = given["volume"] / factor
+            columns |= {"factor": factor} if (factor != 1).any() else {}
         own_rows, fills = self._fills
         times, is_buy, units, prices = (one[own_rows.get(symbol, slice(0))] for one in fills)
         at = np.maximum(stamps.searchsorted(times, "right") - 1, 0)
@@ -136,30 +148,40 @@ class Details:
         return {name: values[start:] for name, values in columns.items()}
 
     def write(self, name: str, path: Path) -> None:
-        import pyarrow as pa
-        from pyarrow import parquet
+        if name == "prices":
+            with np.errstate(over="ignore"):
+                return _write(self._price_tables(), path, use_dictionary=False)
+        parts = (
+            self.holdings.parts(1, _HOLDINGS_AT_ONCE) if name == "holdings" else [self.table(name)]
+        )
+        tables = (pa.Table.from_pandas(part, preserve_index=False, nthreads=1) for part in parts)
+        return _write(tables, path, use_dictionary=["symbol"])
 
-        if name != "prices":
-            table = pa.Table.from_pandas(self.table(name), preserve_index=False)
-            parquet.write_table(table, path, use_dictionary=["symbol"], **_PLAIN)
-            return
-        names = [*PRICES, "volume", "factor", *FILLS, *FILLS.values()]
+    def _price_tables(self) -> Iterator[pa.Table]:
+        """One for each symbol, in the order of the digest's list. What is unknown is NaN."""
+        names = [*OHLCV, *["factor"] * any(map(_has_splits, self.bars.values()))]
+        names += [*FILLS, *FILLS.values()]
         names += sorted({kind for kinds in self._levels.values() for kind in kinds})
         names += [f"indicator_{place}" for place in range(len(self.indicators.found))]
-        kinds = {"time": np.float64} | dict.fromkeys(names, np.float32)
-        schema = pa.schema({name: pa.from_numpy_dtype(kind) for name, kind in kinds.items()})
-        # A row group for each symbol, in the order of the digest's list.
-        writer = parquet.ParquetWriter(path, schema, use_dictionary=False, **_PLAIN)
-        with writer as file, np.errstate(over="ignore"):
-            for columns in map(self.prices, self.bars):
-                count = len(columns["time"])
-                arrays = [  # numpy converts four times as fast as Arrow
-                    pa.array(columns[one.name].astype(kinds[one.name]), from_pandas=True)
-                    if one.name in columns
-                    else pa.nulls(count, one.type)
-                    for one in schema
-                ]
-                file.write_table(pa.table(arrays, schema=schema), row_group_size=count)
+        kinds = {"time": pa.float64()} | dict.fromkeys(names, pa.float32())
+        schema = pa.schema(pa.field(name, kind, nullable=False) for name, kind in kinds.items())
+        for columns in map(self.prices, self.bars):
+            values = np.empty((len(names), len(columns["time"])), np.float32)
+            for name, row in zip(names, values, strict=True):
+                row[:] = columns.get(name, np.nan)
+            yield pa.Table.from_arrays(
+                list(map(pa.array, [columns["time"], *values])), schema=schema
+            )
+
+
+def _write(tables: Iterator[pa.Table], path: Path, **options: Any) -> None:
+    """A row group for each table."""
+    from pyarrow import parquet
+
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema, **options, **_PLAIN) as file:
+        for table in chain([first], tables):
+            file.write_table(table, row_group_size=max(len(table), 1))
 
 
 class StoredDetails:

@@ -1,7 +1,7 @@
 """What was held at each close."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,15 +39,26 @@ class Holdings:
 
     def table(self, step: int = 1) -> pd.DataFrame:
         """A row for each position, and one with no symbol for the equity at each close."""
-        last, parts = len(self.times) - 1, []
-        for rows, values in (np.arange(last + 1), self.equity), *self.held:
-            kept = slice(None) if step == 1 else ((last - rows) % step == 0) | (rows == 0)
-            parts.append((rows[kept], values[kept]))
-        rows, values = map(np.concatenate, zip(*parts, strict=True))
-        codes = np.repeat(np.arange(-1, len(self.held)), [len(one) for one, _ in parts])
-        symbols = pd.Categorical.from_codes(codes, pd.Index(self.symbols, dtype="str"))
-        columns = {"row": rows, "time": seconds(self.times)[rows], "symbol": symbols}
-        return pd.DataFrame(columns | {"value": values}, copy=False)
+        (table,) = self.parts(step)
+        return table
+
+    def parts(self, step: int = 1, rows_in_each: float = math.inf) -> Iterator[pd.DataFrame]:
+        """`table`, some symbols at a time."""
+        everything, times = np.arange(len(self.times)), seconds(self.times)
+        is_kept = (everything[::-1] % step == 0) | (everything == 0)
+        names = pd.CategoricalDtype(pd.Index(self.symbols, dtype="str"))
+        waiting, count = {}, 0
+        for code, (rows, values) in enumerate([(everything, self.equity), *self.held], -1):
+            kept = slice(None) if step == 1 else is_kept[rows]
+            waiting[code] = rows[kept], values[kept]
+            count += len(rows)
+            if count >= rows_in_each or code == len(self.held) - 1:
+                codes = np.repeat(list(waiting), [len(one) for one, _ in waiting.values()])
+                symbols = pd.Categorical.from_codes(codes, dtype=names, validate=False)
+                rows, values = map(np.concatenate, zip(*waiting.values(), strict=True))
+                columns = {"row": rows, "time": times[rows], "symbol": symbols, "value": values}
+                yield pd.DataFrame(columns, copy=False)
+                waiting, count = {}, 0
 
     def digest(self) -> Json | None:
         if not any(len(rows) for rows, _ in self.held):

@@ -126,6 +126,11 @@ class Indicators:
         """As the rules read them: a raw price has its splits and dividends carried forward."""
         return self._panel.scopes[self._panel.numbers[symbol]].values(indicator.node)
 
+    def forget(self, symbol: str) -> None:
+        """Free its values, unless a user's function, which may be slow, had a part in them."""
+        if self.found and not (scope := self._panel.scopes[self._panel.numbers[symbol]]).functions:
+            scope.forget()
+
 
 def _forecasts(result: Result) -> dict[str, list[Floats]]:
     table = result.forecasts

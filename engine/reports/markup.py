@@ -1,7 +1,7 @@
 """HTML in which any plain string is text. Only what these functions return is markup."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -12,15 +12,17 @@ class Html(str):
 
 def join(*parts: Any) -> Html:
     """Strings are escaped, iterables flattened, and None and False left out."""
-    return Html("".join(map(_markup, parts)))
+    return Html("".join(_pieces(parts)))
 
 
-def _markup(part: Any) -> str:
-    if isinstance(part, str):
-        return part if isinstance(part, Html) else escape(part, quote=False)
-    if part is None or part is False:
-        return ""
-    return join(*part) if isinstance(part, Iterable) else escape(str(part))
+def _pieces(parts: Iterable[Any]) -> Iterator[str]:
+    for part in parts:
+        if isinstance(part, str):
+            yield part if isinstance(part, Html) else escape(part, quote=False)
+        elif isinstance(part, Iterable):
+            yield from _pieces(part)
+        elif part is not None and part is not False:
+            yield escape(str(part))
 
 
 def tag(name: str, /, *children: Any, **attributes: Any) -> Html:
@@ -32,7 +34,7 @@ def tag(name: str, /, *children: Any, **attributes: Any) -> Html:
             opening += f' {key.replace("_", "-")}="{escape(str(value))}"'
     if name in ("input", "meta", "link"):
         return Html(f"<{opening}>")
-    return Html(f"<{opening}>{join(*children)}</{name}>")
+    return Html("".join([f"<{opening}>", *_pieces(children), f"</{name}>"]))
 
 
 def section(key: str, title: str, lead: Any, *content: Any) -> Html:
@@ -83,7 +85,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], sortable: bool
 
     def line(cell: str, values: Sequence[Any]) -> str:
         cells = zip(kinds, values, strict=True)
-        return f"<tr>{''.join(f'<{cell}{kind}>{_markup(v)}</{cell}>' for kind, v in cells)}</tr>"
+        return f"<tr>{''.join(f'<{cell}{kind}>{join(v)}</{cell}>' for kind, v in cells)}</tr>"
 
     head = line(
         "th", [tag("button", label) if label else "" for label in labels] if sortable else labels

@@ -53,21 +53,22 @@ def save_run(result: Result, folder: Path, status: "Json | None" = None) -> None
     from foretrade.engine.reports.details import Details, file_of
     from foretrade.engine.reports.digest import left_out
     from foretrade.engine.reports.run_page import run_page
-    from foretrade.engine.results.files import DETAILS, TABLES, to_json, write_files
+    from foretrade.engine.results.files import DETAILS, TABLES, Content, to_json, write_files
 
     details = Details(result)
     run = run_of(result, details)
     # The dashboard reads a paper account's details from its journal.
     rest = [] if status else left_out(run.digest)
-    files = {
+    files: dict[str, Content] = {
         "summary.json": to_json(run.summary) + "\n",
         "explain.json": to_json(run.explanation) + "\n",
+        "report.json": lambda path: path.write_text(json.dumps(run.digest, separators=(",", ":"))),
+        "report.html": lambda path: run_page(run, status).write(path),
         **{file_of(n): partial(details.write, n) if n in rest else None for n in DETAILS},
         # The tables stay in memory, so they are built after the details have come and gone.
         **{f"{name}.csv": partial(_write_table, result, name) for name in TABLES},
-        "report.json": json.dumps(run.digest, separators=(",", ":")),
-        "report.html": run_page(run, status).write,
     }
+    del details
     write_files(folder, files)
 
 

@@ -29,12 +29,31 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         else:
             codes, values = pd.factorize(column)
             words = [_as_text(value) for value in values]
-            columns.append(pa.array(words, pa.string()).take(pa.array(codes, mask=codes < 0)))
+            columns.append(_repeated(pa.array(words, pa.string()), pa.array(codes, mask=codes < 0)))
             texts += words
     # Arrow quotes all text or none.
-    options = csv.WriteOptions(quoting_style=_quoting(texts), quoting_header=_quoting(names))
+    options = csv.WriteOptions(
+        batch_size=4096, quoting_style=_quoting(texts), quoting_header=_quoting(names)
+    )
+    if options.quoting_style == "none":
+        columns = [_in_runs(one) if one.type == pa.float64() else one for one in columns]
     with path.open("wb") as file:
         csv.write_csv(pa.table(columns, names), file, options)
+
+
+def _repeated(values: pa.Array, places: Any) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(places, values, safe=False)
+
+
+def _in_runs(numbers: pa.Array) -> pa.Array:
+    """Cash and costs stay the same for many bars, and most of the time goes on spelling floats."""
+    bits = numbers.to_numpy(zero_copy_only=False).view(np.int64)
+    is_new = np.append(True, bits[1:] != bits[:-1])
+    if 2 * np.count_nonzero(is_new) > len(bits):
+        return numbers
+    places = is_new.cumsum(dtype=np.int32)
+    places -= 1
+    return _repeated(numbers.filter(is_new).cast(pa.string()), places)
 
 
 def _as_text(value: Any) -> str:

@@ -78,13 +78,17 @@ def _is_ours(path: Path) -> bool:
         return False
 
 
-def write_files(folder: Path, files: Mapping[str, Content]) -> None:
-    """Replace these files in `folder`, the first one last. If one fails, the earlier ones stay."""
+def write_files(folder: Path, files: dict[str, Content]) -> None:
+    """Replace these files in `folder`, the first one last. If one fails, the earlier ones stay.
+
+    Each leaves `files` as it is written, so that its memory is free for the next.
+    """
+    removed = [name for name, content in files.items() if content is None]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as drafts:
-            for name, content in files.items():
-                if content is None:
+            for name in list(files):
+                if (content := files.pop(name)) is None:
                     continue
                 draft = drafts.enter_context(replacing(folder / name))
                 if isinstance(content, str):
@@ -93,7 +97,7 @@ def write_files(folder: Path, files: Mapping[str, Content]) -> None:
                     write_csv(content, draft)
                 else:
                     content(draft)
-        for name in (name for name, content in files.items() if content is None):
+        for name in removed:
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise UserError(f"cannot write the run to {folder}: {error.strerror or error}") from error

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from foretrade.engine.core.amounts import Floats, tidy_all
 from foretrade.engine.core.broker import Broker
 from foretrade.engine.core.events import CASH_FLOW, FILL, SPLIT, EventColumns
-from foretrade.engine.core.tape import view
+from foretrade.engine.core.tape import Tape, view
+
+
+def _shares(tape: Tape) -> Floats | None:
+    """What one share has become by each bar, if the tape has a split."""
+    if not (splits := {bar: split for bar, (split, _) in tape.actions.items() if split != 1}):
+        return None
+    shares = np.ones(len(tape))
+    shares[list(splits)] = list(splits.values())
+    return shares.cumprod()
 
 
 class Trades:
@@ -181,38 +190,36 @@ class Trades:
         The bars of the entry and the exit count only with the prices that surely fell in the trade.
         """
         entry, exit_ = self.prices["entry_price"], self.prices["exit_price"]
-        low, high = np.minimum(entry, exit_), np.maximum(entry, exit_)
         numbers, opening = self.instrument[self.closed], self._opening[self.closed]
         starts, ends = self._column("bar", opening), self.last("bar")
         met = [self._price_met(places) for places in (opening, self._closing)]
-        for own in np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers)) + 1):
-            if not len(own):
-                continue
-            tape, start, end = (
-                self._broker.instruments[numbers[own[0]]].tape,
-                starts[own],
-                ends[own],
+        bars = np.array([starts, ends])
+        edges = numbers.searchsorted(np.arange(len(self._broker.instruments) + 1)).tolist()
+        spans = zip(self._broker.instruments, edges, edges[1:], strict=False)
+        tapes = [(one.tape, slice(first, stop)) for one, first, stop in spans if first < stop]
+        opens, closes = np.empty((2, *bars.shape))
+        for tape, own in tapes:
+            opens[:, own], closes[:, own] = (
+                view(tape.open)[bars[:, own]],
+                view(tape.close)[bars[:, own]],
             )
-            shares: Floats = np.ones(len(tape))
-            for bar, (split, _) in tape.actions.items():
-                shares[bar] = split
-            np.cumprod(shares, out=shares)
-            opens, closes = view(tape.open), view(tape.close)
-            # An open that equals its close leaves in doubt which of the two a fill met.
-            first = start + ~(
-                np.isclose(met[0][own], opens[start], 1e-9, 0) & (opens != closes)[start]
-            )
-            stop = end + (np.isclose(met[1][own], closes[end], 1e-9, 0) & (opens != closes)[end])
-            edges = np.where(
-                end > start, [(closes * shares)[start] / shares[end], opens[end]], exit_[own]
-            )
-            for extreme, pick, prices in (low, np.minimum, tape.low), (high, np.maximum, tape.high):
-                spans = np.column_stack((first, stop)).ravel()
-                inside = (
-                    pick.reduceat(np.append(view(prices) * shares, 0), spans)[::2] / shares[end]
-                )
-                extreme[own] = pick.reduce(
-                    [extreme[own], *edges, np.where(stop > first, inside, exit_[own])]
-                )
+        # An open that equals its close leaves in doubt which of the two a fill met.
+        is_whole = np.isclose(met, [opens[0], closes[1]], 1e-9, 0) & (opens != closes)
+        firsts, stops = starts + ~is_whole[0], ends + is_whole[1]
+        limits, inside = np.column_stack((firsts, stops)), np.empty(bars.shape)
+        for tape, own in tapes:
+            prices = np.zeros((2, len(tape) + 1))
+            prices[0, :-1], prices[1, :-1] = view(tape.low), view(tape.high)
+            shares = _shares(tape)
+            if shares is not None:
+                prices[:, :-1] *= shares
+            for row, pick in enumerate((np.minimum, np.maximum)):
+                inside[row, own] = pick.reduceat(prices[row], limits[own].ravel())[::2]
+            if shares is not None:
+                inside[:, own] /= shares[ends[own]]
+                closes[0, own] = closes[0, own] * shares[starts[own]] / shares[ends[own]]
+        inside = np.where(stops > firsts, inside, exit_)
+        sure = [entry, exit_, *np.where(ends > starts, [closes[0], opens[1]], exit_)]
+        low, high = np.min([*sure, inside[0]], axis=0), np.max([*sure, inside[1]], axis=0)
         down, up, is_long = low / entry - 1, high / entry - 1, self.side[self.closed] > 0
         return np.where(is_long, down, 0.0 - up), np.where(is_long, up, 0.0 - down)

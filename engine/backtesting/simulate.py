@@ -10,6 +10,7 @@ from typing import Any
 import backtrader as bt
 
 from foretrade.engine.compat.cerebro import Cerebro
+from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.compat.feeds.bars_feed import feed_for
 from foretrade.engine.compat.run import Run
 from foretrade.engine.core.collector import collector_paused
@@ -30,6 +31,7 @@ def cerebro_for(bars: list[Bars], broker: BrokerConfig, risk: RiskConfig | None 
     return cerebro
 
 
+@collector_slowed()
 def simulate(
     bars: list[Bars],
     strategy: type[bt.Strategy],

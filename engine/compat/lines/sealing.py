@@ -294,7 +294,7 @@ class Seals:
             vars(sealed).pop("_seals", None)
         for line in self._lines:
             line.idx = line._cursor.index
-            line.lencount = line.idx + 1
+            line.lencount, line._stamps = line.idx + 1, None
         self._lines, self._groups = [], []
 
 

@@ -119,7 +119,7 @@ class Details:
         if (calendar := bars.same_times_as or bars) not in self._seconds:
             self._seconds = {calendar: seconds(self._times(stamps))}
         columns = {"time": self._seconds[calendar]} | {name: given[name] for name in OHLCV}
-        factor = np.broadcast_to(1.0, count)
+        factor = np.ones(count)
         if _has_splits(bars):
             shares = given["split"].cumprod()
             factor = shares / shares[-1]
@@ -179,7 +179,10 @@ def _write(tables: Iterator[pa.Table], path: Path, **options: Any) -> None:
     from pyarrow import parquet
 
     first = next(tables)
-    with parquet.ParquetWriter(path, first.schema, **options, **_PLAIN) as file:
+    with (
+        pa.output_stream(path, compression=None, buffer_size=1 << 20) as sink,
+        parquet.ParquetWriter(sink, first.schema, **options, **_PLAIN) as file,
+    ):
         for table in chain([first], tables):
             file.write_table(table, row_group_size=max(len(table), 1))
 

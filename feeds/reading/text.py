@@ -20,7 +20,6 @@ from foretrade.feeds.reading.stamps import looks_like_stamp
 
 HEAD_BYTES = 1 << 20
 SEPARATORS = ("\t", ";", "|", ",", " ")
-_HEAD = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n)?){%d}" % HEAD_ROWS)
 _FEW_ROWS = 5
 _LOCAL_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 _FRACTION = re.compile(r"\d+[.,]\d+")
@@ -43,8 +42,10 @@ def read_text(data: bytes, origin: str, symbol: str, config: DataConfig) -> Shee
     """The cells of UTF-8 text, whatever separates them and whatever stands above them."""
     if b"\0" in data or not (data.isascii() or data.decode()):
         raise UnicodeError
-    start = _HEAD.match(data, 0, HEAD_BYTES)[0]  # type: ignore[index]
-    lines = start.splitlines(keepends=True)
+    lines = data[: HEAD_BYTES >> 6].splitlines(keepends=True)
+    if len(lines) <= HEAD_ROWS:
+        lines = data[:HEAD_BYTES].splitlines(keepends=True)
+    start = b"".join(lines := lines[:HEAD_ROWS])
     head = _split_head(start, lines, config, origin)
     separator, layout, skipped = head.separator, head.layout, head.skipped
     body = memoryview(data)[sum(map(len, lines[:skipped])) :]
@@ -79,7 +80,7 @@ def read_text(data: bytes, origin: str, symbol: str, config: DataConfig) -> Shee
 def _type_of(cell: str, decimal: str | None, config: DataConfig) -> pa.DataType | None:
     """What a column with this first cell will be. With None, Arrow finds out, more slowly."""
     if _LOCAL_ISO.fullmatch(cell) and not config.date_format:
-        return None if ":" in cell else pa.date32()
+        return None if ":" in cell else pa.timestamp("s")
     # Numbers whose decimal mark is in doubt stay text, and so do times with an offset to keep.
     if ":" in cell or not decimal:
         return _TEXT
@@ -95,13 +96,14 @@ class _Parser:
     width: int
     head_rows: int
     reads_dates: bool
-    block_size: int = 1 << 20
+    is_regular: bool = True
+    """Until a row proves otherwise, each is taken to have the first one's width and types."""
 
     def parse(self, body: memoryview, types: dict[int, Any]) -> pa.Table:
         try:
             return self._rows(body, types)
-        except pa.ArrowInvalid:  # a later cell is of another type, or a quote runs over blocks
-            self.block_size = 2**31 - 1
+        except pa.ArrowInvalid:
+            self.is_regular = False
             return self._rows(body, {at: kind for at, kind in types.items() if kind is _TEXT})
 
     def _rows(self, body: memoryview, types: dict[int, Any]) -> pa.Table:
@@ -145,16 +147,14 @@ class _Parser:
             return "skip"
 
         names = list(map(str, range(self.width)))
-        table = arrow_csv.read_csv(
-            source,
-            arrow_csv.ReadOptions(
-                use_threads=False, block_size=min(source.size, self.block_size), column_names=names
-            ),
+        block_size = min(source.size, 1 << 20 if self.is_regular else 2**31 - 1)
+        options = (
+            arrow_csv.ReadOptions(use_threads=False, block_size=block_size, column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=self.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=skip,
+                invalid_row_handler=None if self.is_regular else skip,
             ),
             arrow_csv.ConvertOptions(
                 check_utf8=False,
@@ -166,8 +166,14 @@ class _Parser:
             ),
             pa.system_memory_pool(),  # numpy's too, so that each uses what the other has freed
         )
-        count = len(table) + len(odd)
-        if (odd and odd[-1].number == count) or table[-1][-1].as_py():
+        # `read_csv` starts a thread each time, for which a busy machine waits milliseconds. But
+        # `open_csv` may leave a thread to free `skip`, which is Python's.
+        if self.is_regular:
+            table = arrow_csv.open_csv(source, *options).read_all()
+        else:
+            table = arrow_csv.read_csv(source, *options)
+        count, last = len(table) + len(odd), table.column(self.width - 1)
+        if (odd and odd[-1].number == count) or (last.type == _TEXT and last[-1].as_py()):
             raise self.sheet.error(count - 1, "a quote is never closed")
         return table[:-1], odd
 

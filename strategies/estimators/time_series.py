@@ -33,7 +33,7 @@ class ARIMA(HistoryModel):
         self.scale_ = float(returns.std())
         if self.scale_ > 0:
             model = ARIMA(returns / self.scale_, order=(self.p, 0, self.q), trend="c")
-            self.params_ = model.fit(cov_type="none").params
+            self.params_ = model.fit(return_params=True)
         return self
 
     def forecast_each(self, history: Floats, first: int, horizon: int) -> Floats:

@@ -67,6 +67,7 @@ def _running(fitted: Fitted) -> Iterator[list[warnings.WarningMessage]]:
         _thread_pools(len(sys.modules)).limit(limits=1),
         warnings.catch_warnings(record=True) as caught,
     ):
+        warnings.resetwarnings()  # scikit-learn sets every filter again for each tree
         warnings.simplefilter("always", ConvergenceWarning)
         try:
             with fitted.code.active(fitted.seed) if fitted.code else nullcontext():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -34,8 +35,9 @@ if TYPE_CHECKING:
 
 # Every run's returns are kept for the tests, and a walk-forward forecaster's output too.
 MAX_BYTES = 4_000_000_000
-# Of many variants, a task takes as many as leaves so many tasks, up to so many bars.
-_MANY_TASKS, _BARS_A_TASK = 40, 500_000
+# The most variants and about the most bars of a task; and of one that has only rules.
+_A_TASK, _A_TASK_OF_RULES = (8, 50_000), (32, 300_000)
+_TASKS_A_WORKER = 4
 # Between rules or classes, these change nothing but the trades.
 _TRADING_KEYS = {"params", "rules", "short", "fill", *MANAGEMENT_KEYS}
 # Fitting to a bar is at least as much work as trading this many.
@@ -240,13 +242,24 @@ class Lab:
                 left.append(case)
         if not left:
             return
-        trader, bars = SpanTrader(left[0].bars, span), sum(map(len, left[0].bars))
-        size = max(trader.at_once, min(len(left) // _MANY_TASKS, _BARS_A_TASK // bars))
+        trader, size = SpanTrader(left[0].bars, span), self._task_size(left)
         for batch in (left[at : at + size] for at in range(0, len(left), size)):
             requests = [case.request for case in batch]
             # Another process cannot rebuild a class that was typed into this one.
             local = any(isinstance(one.plan.entry.class_, type) for one in requests)
             yield Task(SpanTrader.trade, (trader,), requests, partial(done, batch), local)
+
+    def _task_size(self, cases: list[Case]) -> int:
+        """Rules are quick, so a task takes more of them, where that keeps no worker idle."""
+        bars, pool = sum(map(len, cases[0].bars)), self.pool
+        usual, larger = (min(most, n // bars + 1) for most, n in (_A_TASK, _A_TASK_OF_RULES))
+        if any(
+            one.request.plan.entry.form != "rules" or one.request.runs_users_code for one in cases
+        ):
+            return usual
+        cores = pool.jobs if pool.jobs > 0 else os.cpu_count() or 1
+        tasks = _TASKS_A_WORKER * (pool.workers.count if pool.workers else cores)
+        return max(usual, min(larger, len(cases) // tasks))
 
     def _finish(self, case: Case, span: Span, keep: Keep, trace: Trace | Failure) -> None:
         if isinstance(trace, Trace) and not len(trace.returns.before_tax):

@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from foretrade.engine.studies.forecasting import Member
     from foretrade.engine.studies.forecasts import Forecasts
 
-_MOST_AT_ONCE, _BARS_AT_ONCE = 8, 50_000
 TRADE = np.dtype([("symbol", "i8"), ("end", "i8"), ("return", "f8"), ("is_closed", "?")])
 """A round trip: its symbol's place among the bars, and its end as `known_at`."""
 
@@ -180,7 +179,6 @@ class SpanTrader:
         self._start = span.start if any(one.known_at[0] < span.start for one in bars) else None
         self._bars, self._span = cut(bars, span), span
         self._shared = SharedValues(self._bars)
-        self.at_once = min(_MOST_AT_ONCE, _BARS_AT_ONCE // sum(map(len, bars)) + 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker that is sent the same again goes on with what it has worked out of the bars."""
@@ -191,7 +189,7 @@ class SpanTrader:
         return pickle.dumps((self._bars, self._span), pickle.HIGHEST_PROTOCOL)
 
     def trade(self, requests: list[Request], sell_out: bool = False) -> list[Trace | Failure]:
-        """A few runs go through each stage together, while its code is in the processor's cache.
+        """The runs go through each stage together, while its code is in the processor's cache.
 
         That saves a fifth of a short run's time. A user's code runs alone, as it may keep state.
         """
@@ -222,10 +220,10 @@ class SpanTrader:
             return Trace.of(simulation, bars, conduct)
 
         results: list[Trace | Failure] = []
-        size = 1 if any(one.runs_users_code for one in requests) else self.at_once
+        alone = any(one.runs_users_code for one in requests)
         with redirect_stdout(sys.stderr), collector_slowed():
-            for at in range(0, len(requests), size):
-                results += _in_step(list(map(stages, requests[at : at + size])))
+            for group in ([one] for one in requests) if alone else [requests]:
+                results += _in_step(list(map(stages, group)))
                 gc.collect(0)  # all of these runs is still young, and the next take its memory
         return results
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class ExpressionError(StrategyError):
         super().__init__(message)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Function:
     """An entry of the catalogue. `compute(*inputs, **parameters)` gives an array an output."""
 
@@ -65,11 +66,11 @@ class Function:
     by_session: bool = False
     """True if `compute` takes each bar's trading date after its inputs."""
 
-    @property
+    @cached_property
     def has_default_inputs(self) -> bool:
         return all(name in OHLCV for name in self.inputs)
 
-    @property
+    @cached_property
     def signature(self) -> str:
         settings = [f"{name}={value}" for name, value in self.parameters.items()]
         inputs = ", ".join(self.inputs)

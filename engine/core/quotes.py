@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import cached_property
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from foretrade.engine.core.tape import view
 from foretrade.engine.core.timeline import Timeline
 
 Numbers = NDArray[np.intp]
+_ASKS_BEFORE_JOINING = 3  # buy-and-hold asks once, which is not worth a copy of every tape
 
 
 class Quotes:
@@ -22,6 +25,7 @@ class Quotes:
         self._cursors = [tape.cursor for tape in self._tapes]
         self._starts = np.cumsum([0, *map(len, self._tapes)])[:-1]
         self._joined: dict[str, NDArray[Any]] = {}
+        self._asks: Counter[str] = Counter()
         self._step, self._bars = -2, self._starts
 
     def bars(self, numbers: Numbers | slice) -> Any:
@@ -38,6 +42,10 @@ class Quotes:
         in_step = self._timeline.in_step
         if (joined := self._joined.get(name)) is None:
             columns = [_column(tape, name) for tape in self._tapes]
+            self._asks[name] += 1
+            if self._asks[name] <= _ASKS_BEFORE_JOINING and all(map(len, columns)):
+                bars = np.broadcast_to(self.bars(slice(None)), len(columns)).tolist()
+                return np.array(list(map(getitem, columns, bars)))[numbers]
             joined = np.array(columns).T.copy() if in_step else np.concatenate(columns)
             self._joined[name] = joined
         if in_step:  # a row for each step

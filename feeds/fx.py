@@ -12,7 +12,6 @@ from foretrade.feeds.config import DataConfig
 from foretrade.feeds.errors import DataError
 from foretrade.feeds.load import load_bars
 from foretrade.feeds.online.retry import UnknownSymbol
-from foretrade.feeds.online.yahoo import interval_for
 from foretrade.feeds.progress import Progress
 from foretrade.feeds.table import Floats
 from foretrade.feeds.time.timeframe import DAY, parse_timeframe
@@ -76,6 +75,8 @@ def _listings(base: str, quote: str, data: DataConfig) -> list[DataConfig]:
     if not data.yahoo:
         return []
     # With no start, a rate is known when the first bar opens.
+    from foretrade.feeds.online.yahoo import interval_for  # slow to import
+
     shared = DataConfig(timeframe=interval_for(timeframe), end=data.end)
     symbols = f"{base}{quote}=X", f"{base}-{quote}"
     return [shared.model_copy(update={"yahoo": symbol}) for symbol in symbols]

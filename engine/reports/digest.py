@@ -117,10 +117,13 @@ def _equity(result: Result, own: Returns, held: Returns) -> Json:
 
 
 def _months(times: pd.DatetimeIndex, own: Floats, held: Floats) -> Json:
-    months = wall_clock(times).astype("M8[M]")
-    starts = np.flatnonzero(np.concatenate(([True], months[1:] != months[:-1])))
+    days = wall_clock(times).astype("M8[D]")
+    starts = np.flatnonzero(np.append(True, days[1:] != days[:-1]))
+    months = days[starts].astype("M8[M]")  # which is too slow for every bar
+    is_new = np.append(True, months[1:] != months[:-1])
+    starts, months = starts[is_new], months[is_new]
     return {
-        "month": np.datetime_as_string(months[starts]).tolist(),
+        "month": np.datetime_as_string(months).tolist(),
         "return": numbers(np.multiply.reduceat(1 + own, starts) - 1, 9),
         "benchmark": numbers(np.multiply.reduceat(1 + held, starts) - 1, 9),
     }

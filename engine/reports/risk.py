@@ -34,17 +34,21 @@ def rolling(times: pd.DatetimeIndex, own: Floats, held: Floats, periods: float) 
         return None
     ends = np.unique(np.linspace(window, len(own), BUCKETS).astype(int))
 
+    sums = np.zeros(len(own) + 1)
+
     def mean(values: Floats) -> Floats:
-        sums = np.append(0, np.cumsum(values))
+        np.cumsum(values, out=sums[1:])
         return (sums[ends] - sums[ends - window]) / window
 
-    def variance(values: Floats) -> Floats:
+    def variance(values: Floats, means: Floats) -> Floats:
         """Unknown in a window that is flat, where rounding would leave a speck."""
-        found = mean(values * values) - mean(values) ** 2
+        found = mean(values * values) - means**2
         return np.where(found > 1e-9 * values.var() + 1e-24, found, np.nan)
 
-    sharpe = mean(own) / np.sqrt(variance(own) * window / (window - 1)) * np.sqrt(periods)
-    beta = (mean(own * held) - mean(own) * mean(held)) / variance(held)
+    own_mean, held_mean = mean(own), mean(held)
+    deviation = np.sqrt(variance(own, own_mean) * window / (window - 1))
+    sharpe = own_mean / deviation * np.sqrt(periods)
+    beta = (mean(own * held) - own_mean * held_mean) / variance(held, held_mean)
     return {
         "window": window,
         "time": stamps(times[ends - 1]),

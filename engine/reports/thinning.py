@@ -25,8 +25,10 @@ def outline(*series: Floats, buckets: int = BUCKETS) -> Rows:
     starts = np.arange(0, count, size)
     rows = [np.array([0, count - 1])]
     for values in series:
-        padded = np.pad(values, (0, len(starts) * size - count), mode="edge").reshape(-1, size)
-        rows += [starts + padded.argmin(axis=1), starts + padded.argmax(axis=1)]
+        whole, last = values[: starts[-1]].reshape(-1, size), values[starts[-1] :]
+        rows += [
+            starts + np.append(pick(whole, axis=1), pick(last)) for pick in (np.argmin, np.argmax)
+        ]
     return np.unique(np.concatenate(rows))
 
 

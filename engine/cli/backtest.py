@@ -3,7 +3,7 @@
 import typer
 
 from foretrade.engine.cli import options as o
-from foretrade.engine.cli.startup import importing
+from foretrade.engine.cli.startup import importing, skip_last_collection
 from foretrade.engine.cli.terminal import start_logging, working
 
 
@@ -28,13 +28,14 @@ def command(
 
         from foretrade.engine.backtesting.runner import Runner
         from foretrade.engine.config.project import Project
+        from foretrade.engine.config.user_code import UserCode
         from foretrade.engine.results.files import check_folder, to_json
 
     start_logging(verbose, quiet)
     project = Project.load(config)
     overrides = o.overrides_from(assignments, data, exchange, symbols, timeframe)
     chosen = project.select(names)
-    summaries, explanations = {}, {}
+    summaries, explanations, codes = {}, {}, []
 
     with working(quiet) as progress:
         runner = Runner(jobs=jobs, cache=not no_cache, progress=progress)
@@ -44,12 +45,15 @@ def command(
             check_folder(out / name)
             logger.debug("{}: running", name)
             result = runner.run(plan)
+            codes.append(UserCode.of(plan.entry, plan.folder))
             result.save(out / name)
             logger.debug("{}: wrote {}", name, out / name)
             summaries[name], explanations[name] = result.summary, result.explanation
 
         succeeded = o.for_each(chosen, run)
 
+    if succeeded and all(code.is_empty for code in codes):
+        skip_last_collection()
     if summaries and json:
         print(to_json(summaries))
     elif summaries:

@@ -1,5 +1,6 @@
 """A quicker start and exit for the commands that people run over and over."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,3 +17,11 @@ def importing() -> Iterator[None]:
     with collector_paused():
         yield
         gc.freeze()
+
+
+def skip_last_collection() -> None:
+    """At exit Python takes a run's objects apart one by one, which is a tenth of a wide run.
+
+    Not after a user's code, which may have left a file to be flushed that way.
+    """
+    atexit.register(gc.freeze)

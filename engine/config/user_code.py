@@ -67,6 +67,10 @@ class UserCode:
         """The same for two that name the same code."""
         return self.folder, (*self._files.items(),)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._files
+
     def _reset(self) -> None:
         self._loaded: dict[str, ModuleType] = {}
         self._neighbours: dict[str, ModuleType] = {}

@@ -64,6 +64,9 @@ class Page:
 
     def opening(self, policy: str, **body: Any) -> bytes:
         """The document up to its scripts."""
+        return b"".join(self._around(encoded(self.body), policy, **body))
+
+    def _around(self, content: bytes, policy: str, **body: Any) -> list[bytes]:
         head = join(
             tag("meta", charset="utf-8"),
             tag("meta", http_equiv="Content-Security-Policy", content=policy),
@@ -72,13 +75,14 @@ class Page:
             tag("link", rel="icon", href="data:,"),
             tag("style", Html(asset("page.css").decode())),
         )
-        main = tag("main", self.body, **body)
-        return encoded(f'<!doctype html><html lang="en">{head}<body>{main}{_CREDIT}')
+        main = tag("main", **body).removesuffix("</main>")
+        start = f'<!doctype html><html lang="en">{head}<body>{main}'
+        return [encoded(start), content, encoded(f"</main>{_CREDIT}")]
 
     def _parts(self) -> list[bytes]:
         # The body cannot hold its own hash, so no script in it could carry this nonce.
-        nonce = hashlib.sha256(encoded(self.body)).hexdigest()[:32]
-        parts = [self.opening(f"{POLICY}; form-action 'none'; script-src 'nonce-{nonce}'")]
+        nonce = hashlib.sha256(content := encoded(self.body)).hexdigest()[:32]
+        parts = self._around(content, f"{POLICY}; form-action 'none'; script-src 'nonce-{nonce}'")
         return [
             *parts,
             f'<script nonce="{nonce}">'.encode(),

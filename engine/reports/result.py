@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from foretrade.engine.reports.details import Details
     from foretrade.engine.reports.folder import Json, RunFiles
     from foretrade.engine.reports.page import Page
+    from foretrade.engine.results.files import Content
 
 
 class ReportedResult(Result):
@@ -50,26 +51,30 @@ def run_of(result: Result, details: "Details | None" = None) -> "RunFiles":
 @collector_paused()
 def save_run(result: Result, folder: Path, status: "Json | None" = None) -> None:
     """Replace the run in `folder`. `status` is a paper account's, for its report."""
+    from foretrade.engine.results.files import write_files
+
+    write_files(folder, _files(result, status))
+
+
+def _files(result: Result, status: "Json | None") -> "dict[str, Content]":
     from foretrade.engine.reports.details import Details, file_of
     from foretrade.engine.reports.digest import left_out
     from foretrade.engine.reports.run_page import run_page
-    from foretrade.engine.results.files import DETAILS, TABLES, Content, to_json, write_files
+    from foretrade.engine.results.files import DETAILS, TABLES, to_json
 
     details = Details(result)
     run = run_of(result, details)
     # The dashboard reads a paper account's details from its journal.
     rest = [] if status else left_out(run.digest)
-    files: dict[str, Content] = {
+    return {
         "summary.json": to_json(run.summary) + "\n",
         "explain.json": to_json(run.explanation) + "\n",
+        **{file_of(n): partial(details.write, n) if n in rest else None for n in DETAILS},
+        # The rest is built after the details have come and gone.
         "report.json": lambda path: path.write_text(json.dumps(run.digest, separators=(",", ":"))),
         "report.html": lambda path: run_page(run, status).write(path),
-        **{file_of(n): partial(details.write, n) if n in rest else None for n in DETAILS},
-        # The tables stay in memory, so they are built after the details have come and gone.
         **{f"{name}.csv": partial(_write_table, result, name) for name in TABLES},
     }
-    del details
-    write_files(folder, files)
 
 
 def _write_table(result: Result, name: str, path: Path) -> None:

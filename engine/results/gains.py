@@ -131,7 +131,7 @@ class _NumberedBook(TaxBook):
             yield AccountEvent._make(fields)
 
     def trade(self, time: int, *rest: Any) -> None:
-        self._waiting.append((len(self.made_by), *rest))
+        super().trade(len(self.made_by), *rest)
         self.made_by.append((self._row, time))
 
 

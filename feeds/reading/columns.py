@@ -17,7 +17,7 @@ _PRICE_ORDERS = (OHLCV[:4], ("low", "high", "open", "close"), ("open", "close", 
 
 def flat_sheets(sheet: Sheet) -> list[Sheet]:
     """Sheets with one level of labels: one for each symbol, where a second level names them."""
-    if not all(isinstance(label, tuple) for label in sheet.labels):
+    if not all(isinstance(label, tuple) and len(label) > 1 for label in sheet.labels):
         return [sheet]
     levels = [list(map(str, level)) for level in zip(*sheet.labels, strict=False)]
     levels.sort(key=lambda level: len(candidates(tuple(dict.fromkeys(level)))))

@@ -59,9 +59,10 @@ def read_text(data: bytes, origin: str, symbol: str, config: DataConfig) -> Shee
     # Symbols stay text, or 0050 would be 50 and NA would be missing.
     labels = layout.header[0] if len(layout.header) == 1 else ()
     symbols = {at for at, label in enumerate(labels) if role_of(label) in ("symbol", "contract")}
+    volumes = {at for at, label in enumerate(labels) if role_of(label) == "volume"}
     width = max([layout.width, *map(len, head.rows)])
     first = next(filter(None, head.rows), ())
-    types = {at: _type_of(cell, decimal, config) for at, cell in enumerate(first)}
+    types = {at: _type_of(cell, at in volumes, decimal, config) for at, cell in enumerate(first)}
     types |= dict.fromkeys(symbols if decimal else {*symbols, *range(len(first), width)}, _TEXT)
     parser = _Parser(sheet, separator, width, HEAD_ROWS - skipped, not config.date_format)
     table = parser.parse(body, types)
@@ -77,14 +78,16 @@ def read_text(data: bytes, origin: str, symbol: str, config: DataConfig) -> Shee
     return sheet
 
 
-def _type_of(cell: str, decimal: str | None, config: DataConfig) -> pa.DataType | None:
+def _type_of(
+    cell: str, is_volume: bool, decimal: str | None, config: DataConfig
+) -> pa.DataType | None:
     """What a column with this first cell will be. With None, Arrow finds out, more slowly."""
     if _LOCAL_ISO.fullmatch(cell) and not config.date_format:
         return None if ":" in cell else pa.timestamp("s")
     # Numbers whose decimal mark is in doubt stay text, and so do times with an offset to keep.
     if ":" in cell or not decimal:
         return _TEXT
-    return pa.float64() if _FRACTION.fullmatch(cell) else None
+    return pa.float64() if _FRACTION.fullmatch(cell) or (is_volume and cell.isdigit()) else None
 
 
 @dataclass
@@ -164,7 +167,6 @@ class _Parser:
                 false_values=["False", "FALSE", "false"],
                 decimal_point=self.sheet.decimal or ".",
             ),
-            pa.system_memory_pool(),  # numpy's too, so that each uses what the other has freed
         )
         # `read_csv` starts a thread each time, for which a busy machine waits milliseconds. But
         # `open_csv` may leave a thread to free `skip`, which is Python's.
@@ -184,7 +186,10 @@ def _cells(column: pa.ChunkedArray, is_symbol: bool) -> Cells:
         return pd.array(compute.if_else(is_gap, pa.scalar(None, _TEXT), column), "str")
     if column.type == pa.date32():  # pandas has no days
         return column.cast(pa.timestamp("s")).to_numpy()
-    return np.full(len(column), np.nan) if column.type == pa.null() else column.to_numpy()
+    if column.type == pa.null():
+        return np.full(len(column), np.nan)
+    # A copy, so that Arrow reads the next file into the same memory.
+    return np.concatenate([part.to_numpy(zero_copy_only=False) for part in column.chunks] or [[]])
 
 
 def _unpadded(body: bytes, separator: bytes) -> bytes:

@@ -57,8 +57,8 @@ def log_growth(returns: Floats) -> Floats:
 def pooled(parts: Iterable[tuple[Times, Floats | float]], clock: Times) -> Floats:
     """At each time of the clock, the mean of the series that have a value then."""
     match parts := list(parts):
-        case [(_, np.ndarray() as values)] if len(values) == len(clock):
-            return values + 0.0
+        case [(_, np.ndarray() as only)] if len(only) == len(clock):
+            return only + 0.0
     sums, counts = np.zeros(len(clock)), np.zeros(len(clock))
     for times, values in parts:
         places = slice(None) if len(times) == len(clock) else clock.searchsorted(times)

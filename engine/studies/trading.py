@@ -64,7 +64,7 @@ class Trace(NamedTuple):
 
     def packed(self) -> bytes:
         """As JSON, and then the arrays. Nothing is pickled."""
-        head = json.dumps([*self._replace(trades=len(self.trades))[:-1], self.returns.is_taxed])
+        head = json.dumps([*self[:2], len(self.trades), *self[3:-1], self.returns.is_taxed])
         rows = map(np.ascontiguousarray, self.returns[: 1 + self.returns.is_taxed])
         return b"".join([head.encode(), b"\0", self.trades.tobytes(), *(one.data for one in rows)])
 

@@ -283,9 +283,9 @@ class _Parser:
                 raise ExpressionError(f"`{keyword.arg}` {problem}. {usage}", self.place(keyword))
             written[str(keyword.arg)] = keyword.value, None
         parameters = dict(function.parameters)
-        for name, (branch, columns) in written.items():
-            label, columns = f"`{name}` of `{function.name}`", columns or self.read(branch, depth)
-            parameters[name] = self.setting(branch, columns, label, parameters[name])
+        for name, (branch, value) in written.items():
+            label, value = f"`{name}` of `{function.name}`", value or self.read(branch, depth)
+            parameters[name] = self.setting(branch, value, label, parameters[name])
         if not _in_range(function, parameters):
             ahead = parameters.get("bars", 0) < 0
             raise ExpressionError(FUTURE if ahead else f"A setting is out of range. {usage}", place)

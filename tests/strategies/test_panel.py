@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from foretrade.feeds.load import bars_from_frames
 from foretrade.feeds.time.periods import ArrivedBars
 from foretrade.strategies import Context
-from foretrade.strategies.expressions import ExpressionError
+from foretrade.strategies.expressions import ExpressionError, sharing
 from foretrade.strategies.panel import Panel
 from support.forecasting import closes
 
@@ -121,3 +121,19 @@ def test_a_caller_adds_names_and_functions():
     assert_array_equal(panel.values("plus(forecast, more=2) + plus(1)"), [[nan, 12], [nan, 12]])
     with pytest.raises(ExpressionError, match="Did you mean `plus`"):
         panel.values("pluss(1)")
+
+
+def test_panels_share_a_value_from_its_second_use_and_within_a_limit(monkeypatch):
+    bars = named(A=closes(*range(1, 11)), B=closes(*range(11, 21)))
+    monkeypatch.setattr(sharing, "MAX_BYTES", 2 * 8 * 10)
+    context = Context(shared=sharing.SharedValues(bars))
+
+    def values(source):
+        return Panel(bars, context).values(source)
+
+    first, second, third = (values("mean(2)") for _ in range(3))
+    assert third[0] is second[0] is not first[0]
+    assert [own[-1] for own in third] == [9.5, 19.5]
+    assert Panel([bars[0][:5]], context).values("mean(2)")[0][-1] == 4.5
+    values("mean(3)"), values("mean(3)")
+    assert values("mean(2)")[0] is not third[0]

@@ -107,3 +107,11 @@ def round_all_down(quantities: Floats, lots: Floats | float) -> Floats:
     lots = np.maximum(lots + FINEST_LOT * (lots == 0), 1 / _all_steps_in_one(quantities))
     rounded = np.floor(quantities / lots * _FEW_ULPS) * lots
     return _snap_all(rounded, rounded)
+
+
+def all_to_tick(prices: Floats, ticks: Floats | float, sides: Floats) -> Floats:
+    """`to_tick` for arrays: up where the side is 1, and down where it is -1."""
+    if not np.count_nonzero(ticks):
+        return prices
+    counts = sides * np.ceil(sides * tidy_all(prices / np.where(ticks, ticks, 1)))
+    return np.where((prices >= ticks) & (ticks > 0), tidy_all(counts * ticks), prices)

@@ -65,7 +65,7 @@ class Broker:
         limits = FillLimits(ledger, margin, orders, charges, may_short, risk.max_position)
         self.execution = execution = Execution(config, ledger, orders, limits, charges, log)
         self._rebalancer = rebalancer = Rebalancer(
-            instruments, timeline, ledger, margin, orders, sizer, limits, execution, log
+            instruments, timeline, ledger, margin, orders, sizer, limits, execution, charges, log
         )
         self.matching = MatchingEngine(
             timeline, ledger, margin, orders, limits, execution, rebalancer

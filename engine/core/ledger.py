@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from math import fsum
 from typing import Any
 
@@ -57,8 +57,8 @@ class Ledger:
         self.columns = np.empty((0, 0))
         """Like `quotes`, set by `keep_columns`: a row for each of a position's figures."""
         self._valued_at: int | None = None
-        """The `moment` at which the positions were worth `_value`."""
-        self._value = 0.0
+        """Twice the step at which the positions were worth `_value`, plus one at its open."""
+        self._value, self._baskets = 0.0, 0
         self.start_with(cash)
 
     def start_with(self, cash: float) -> None:
@@ -70,7 +70,7 @@ class Ledger:
         """Deposits, less withdrawals and capital-gains tax: cash that says nothing of trading."""
 
     def keep_columns(self, quotes: Quotes) -> None:
-        """From now on keep the positions as arrays. All must be spot, in the account's currency."""
+        """From now on keep the positions as arrays. All must be spot, on the same terms."""
         names = PositionInColumns.FIGURES
         figures = [[getattr(one, name) for one in self.positions] for name in names]
         self.quotes, self.columns = quotes, np.array(figures, float)
@@ -119,10 +119,19 @@ class Ledger:
             return np.asarray(self.columns[1] * self.quotes.latest("close"))
         return np.array([one.size and self.notional(one) for one in self.owned[owner]], float)
 
+    def exposures(self) -> tuple[float, float]:
+        """The notional of all the longs, and of all the shorts. For an account with `columns`."""
+        assert self.quotes
+        marks = self.quotes.latest("close")
+        if self.bar_is_open:
+            marks = np.where(self.quotes.are_fresh(), self.quotes.latest("open"), marks)
+        values = self.columns[0] * marks
+        return float(np.maximum(values, 0).sum()), float(-np.minimum(values, 0).sum())
+
     @property
-    def moment(self) -> int:
-        """It changes whenever the marks may have."""
-        return 2 * self._clock.index + self.bar_is_open
+    def moment(self) -> tuple[int, bool, int]:
+        """It changes whenever the marks may have, or positions without a call of `on_change`."""
+        return self._clock.index, self.bar_is_open, self._baskets
 
     def equity(self) -> float:
         """Cash and positions at their marks. Cheap to ask between one fill and the next."""
@@ -134,9 +143,19 @@ class Ledger:
                 values = self.columns[0] * self.quotes.latest("close")
                 self._value = float(np.add.reduce(values, dtype=np.longdouble))
             else:
-                self._value = fsum(map(self.value, self.held))
+                self._value = fsum(self._values())
             self._valued_at = moment
         return self.cash + self._value
+
+    def _values(self) -> Iterator[float]:
+        at_close = not (self.bar_is_open or self.opened_early)
+        for position in self.held:
+            instrument = position.instrument
+            if at_close and not instrument.is_contract:  # as `value`, in a third of the time
+                tape = instrument.tape
+                yield position.quantity * tape.close[tape.cursor.index] * instrument.multiplier
+            else:
+                yield self.value(position)
 
     def revalue(self) -> None:
         self._valued_at = None
@@ -248,7 +267,7 @@ class Ledger:
         self._log.account.extend(fills)
         self.grains += int(np.rint(fills["amount"] * GRAINS).sum(dtype=np.longdouble))
         self.cash = self.grains / GRAINS
-        positions, is_watched = self.positions, bool(self.on_margin)
+        positions = self.positions
         # Only each instrument's last two leave a trace.
         rows = fills["instrument"].argsort(kind="stable")
         numbers = np.append(fills["instrument"][rows], (-1, -1))
@@ -259,8 +278,9 @@ class Ledger:
             position.prior_size = before = position.size
             position.quantity = position.size = quantity
             position.price = price
-            if before * quantity <= 0 or is_watched:
+            if before * quantity <= 0:
                 self._reindex(position)
+        self._baskets += 1
         self.revalue()
 
     def book_basket(
@@ -292,8 +312,9 @@ class Ledger:
             entry_price=entry,
             **fields,
         )
-        for number in (numbers if self.on_margin else numbers[turns]).tolist():
+        for number in numbers[turns].tolist():
             self._reindex(self.positions[number])
+        self._baskets += 1
         self.revalue()
 
     def _book(self, event: AccountEvent) -> None:

@@ -46,6 +46,10 @@ class Maintenance:
     def excess(self) -> float:
         """The equity outside isolated positions, less the maintenance margin that it must cover."""
         ledger, needed = self._ledger, 0.0
+        if ledger.quotes:
+            (longs, shorts), one = ledger.exposures(), ledger.positions[0].instrument
+            needed = one.maintenance_margin(longs, 1) if one.leverage != 1 else 0.0
+            return ledger.equity() - needed - one.maintenance_margin(-shorts, 1)
         for position in ledger.on_margin:
             instrument = position.instrument
             if instrument.is_isolated:

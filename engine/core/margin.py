@@ -17,7 +17,7 @@ class MarginModel:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.reserved = 0.0
-        self._moment = -3
+        self._moment: object = None
         self._credits: dict[Position, tuple[float, float]] = {}
         self._net = self._gross = 0.0
         self._moved: dict[Position, None] = {}
@@ -28,7 +28,7 @@ class MarginModel:
         ledger = self._ledger
         if (side > 0 and not ledger.on_margin) or not ledger.held:
             return ledger.cash - self.reserved
-        net, gross = self.excess()
+        net, gross = self._running_excess()
         position = ledger.positions[instrument.number]
         if position.quantity:
             now = _credit(position, price)
@@ -50,10 +50,17 @@ class MarginModel:
         return min(self.excess()) if side > 0 else self.excess()[1]
 
     def excess(self) -> tuple[float, float]:
-        """The room under the net limit and under the gross limit.
+        """The room under the net limit and under the gross limit."""
+        ledger = self._ledger
+        if not ledger.quotes:
+            return self._running_excess()
+        (longs, shorts), margins = ledger.exposures(), ledger.positions[0].instrument.margins
+        (long_net, long_gross), (short_net, short_gross) = margins(longs, 1), margins(-shorts, 1)
+        funds = ledger.cash - self.reserved + longs - shorts
+        return funds - long_net - short_net, funds - long_gross - short_gross
 
-        It is kept up fill by fill, since a bar's orders each ask for it.
-        """
+    def _running_excess(self) -> tuple[float, float]:
+        """It is kept up fill by fill, since a bar's orders each ask for it."""
         ledger, credits = self._ledger, self._credits
         if self._moment != ledger.moment:
             self._moment, self._net, self._gross = ledger.moment, 0.0, 0.0

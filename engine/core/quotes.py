@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from functools import cached_property
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,8 @@ from foretrade.engine.core.tape import view
 from foretrade.engine.core.timeline import Timeline
 
 Numbers = NDArray[np.intp]
-_ASKS_BEFORE_JOINING = 3  # buy-and-hold asks once, which is not worth a copy of every tape
+_WINDOW = 250
+"""The steps whose bars are gathered at once."""
 
 
 class Quotes:
@@ -23,10 +22,11 @@ class Quotes:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self._tapes = timeline, timeline.tapes
         self._cursors = [tape.cursor for tape in self._tapes]
-        self._starts = np.cumsum([0, *map(len, self._tapes)])[:-1]
-        self._joined: dict[str, NDArray[Any]] = {}
-        self._asks: Counter[str] = Counter()
-        self._step, self._bars = -2, self._starts
+        self._columns: dict[str, list[NDArray[Any]]] = {}
+        self._windows: dict[str, NDArray[Any]] = {}
+        """By name, the tapes' next bars end to end. Each one's bar 0 would be at `_starts`."""
+        self._step, self._window_ends = -2, -1
+        self._bars = self._firsts = self._starts = np.zeros(len(self._tapes), np.intp)
 
     def bars(self, numbers: Numbers | slice) -> Any:
         """Each tape's latest bar, or -1. One number if they are in step."""
@@ -39,18 +39,28 @@ class Quotes:
 
     def latest(self, name: str, numbers: Numbers | slice = slice(None)) -> Any:
         """A member of `Tape` at those bars. It means nothing for a tape that has not begun."""
-        in_step = self._timeline.in_step
-        if (joined := self._joined.get(name)) is None:
-            columns = [_column(tape, name) for tape in self._tapes]
-            self._asks[name] += 1
-            if self._asks[name] <= _ASKS_BEFORE_JOINING and all(map(len, columns)):
-                bars = np.broadcast_to(self.bars(slice(None)), len(columns)).tolist()
-                return np.array(list(map(getitem, columns, bars)))[numbers]
-            joined = np.array(columns).T.copy() if in_step else np.concatenate(columns)
-            self._joined[name] = joined
-        if in_step:  # a row for each step
-            return joined[self._timeline.clock.index][numbers]
-        return joined.take(self._starts[numbers] + self.bars(numbers))
+        if self._timeline.clock.index >= self._window_ends:
+            self._move_window()
+        if (window := self._windows.get(name)) is None:
+            if name not in self._columns:
+                self._columns[name] = [_column(tape, name) for tape in self._tapes]
+            pairs = zip(self._columns[name], self._firsts.tolist(), strict=True)
+            parts = [column[first : first + _WINDOW] for column, first in pairs]
+            window = self._windows[name] = np.concatenate(parts)
+        return window[self._starts[numbers] + self.bars(numbers)]
+
+    def _move_window(self) -> None:
+        lengths = np.array(list(map(len, self._tapes)))
+        self._firsts = np.maximum(self.bars(slice(None)), np.zeros_like(lengths))
+        counts = np.minimum(lengths - self._firsts, _WINDOW)
+        self._starts = counts.cumsum() - counts - self._firsts
+        self._window_ends = self._timeline.clock.index + _WINDOW
+        self._windows.clear()
+
+    def are_fresh(self, numbers: Numbers | slice = slice(None)) -> Any:
+        """Whether those bars came with this step."""
+        timeline = self._timeline
+        return timeline.in_step or self.latest("steps", numbers) == timeline.clock.index
 
     def stamps(self, numbers: Numbers) -> Any:
         return self._timeline.stamp if self._share_stamps else self.latest("stamps", numbers)
@@ -64,7 +74,8 @@ class Quotes:
 
     def forget(self) -> None:
         """Free the copies of the tapes until they are next needed."""
-        self._joined.clear()
+        self._columns.clear()
+        self._windows.clear()
 
 
 def _column(tape: Any, name: str) -> NDArray[Any]:
@@ -76,5 +87,5 @@ def _column(tape: Any, name: str) -> NDArray[Any]:
             halted[bar] = tape.halted(bar)
         return halted
     if name == "shares_per_unit" and not tape.shares_per_unit:
-        return np.ones(len(tape))
+        return np.broadcast_to(1.0, len(tape))
     return view(getattr(tape, name))

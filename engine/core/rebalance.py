@@ -16,9 +16,11 @@ from foretrade.engine.core.amounts import (
     Floats,
     add,
     add_all,
+    all_to_tick,
     round_all_down,
     tidy_all,
 )
+from foretrade.engine.core.charges import Charges
 from foretrade.engine.core.events import CHANGED, PLACED, EventLog
 from foretrade.engine.core.execution import Execution
 from foretrade.engine.core.instrument import PERPETUAL, Instrument
@@ -38,6 +40,7 @@ from foretrade.engine.core.order_manager import OrderManager
 from foretrade.engine.core.quotes import Numbers, Quotes
 from foretrade.engine.core.sizing import OrderSizer, below_minimum
 from foretrade.engine.core.timeline import Timeline
+from foretrade.feeds.time.clock import DAY_NS
 
 SHRUNK = "the rebalance's purchases were scaled down to fit the buying power"
 _FEWEST_FOR_ARRAYS = 12
@@ -58,10 +61,17 @@ class Basket(NamedTuple):
         return Basket._make([column[rows] for column in self])
 
 
+def _closing(basket: Basket) -> Floats:
+    """How much of its position each order closes."""
+    held, changes = basket.held, basket.changes
+    return np.minimum(np.abs(held), np.abs(changes)) * (held * changes < 0)
+
+
 class BasketTerms(NamedTuple):
     """What the instruments have in common. A term that differs is an array."""
 
     lots: Any
+    ticks: Any
     flat_rates: Any
     """None if the first instrument's rules give everyone's charges."""
     long: Floats
@@ -78,9 +88,10 @@ def _of(term: Any, numbers: Numbers) -> Any:
 
 
 def _has_own_rules(one: Instrument) -> bool:
-    limits = one.tick, one.min_quantity, one.min_notional, one.rules.price_limits
-    charges = one.fee_in_asset, one.counts_day_trades, one.confirm_charges
-    return any((one.tape.lacks_opens, *limits, *charges))
+    """Whether its orders must go one by one."""
+    day_trades = one.counts_day_trades and one.tape.length < DAY_NS
+    charges = one.fee_in_asset, day_trades, one.confirm_charges
+    return any((one.tape.lacks_opens, one.min_quantity, one.min_notional, *charges))
 
 
 class Rebalancer:
@@ -94,11 +105,12 @@ class Rebalancer:
         sizer: OrderSizer,
         limits: FillLimits,
         execution: Execution,
+        charges: Charges,
         log: EventLog,
     ) -> None:
         self._instruments, self._timeline, self._ledger = instruments, timeline, ledger
         self._margin, self._orders, self._sizer, self._limits = margin, orders, sizer, limits
-        self._execution, self._log = execution, log
+        self._execution, self._day_trades, self._log = execution, charges, log
         self.basket: Basket | None = None
         self._request, self._step, self._sizing = OrderRequest(), -1, REBALANCE
 
@@ -130,8 +142,12 @@ class Rebalancer:
         working = [book.instrument.number for book in self._orders.working]
         if working and np.isin(working, numbers, kind="table").any():
             return False
-        suits = self._suits_arrays(request, not self._limits.may_short and values.min() < 0)
-        return suits and self._place_as_arrays(numbers, values, request, sizing)
+        holds_back = self._execution.volume_share or self._instruments[0].rules.price_limits
+        if (holds_back or not self._limits.may_short) and values.min() < 0:
+            return False
+        return self._suits_arrays(request) and self._place_as_arrays(
+            numbers, values, request, sizing
+        )
 
     def fund(self, matches: Sequence[tuple[Order, int, float]]) -> None:
         """Once the sales have filled, shrink what these orders open to fit the buying power."""
@@ -200,31 +216,37 @@ class Rebalancer:
     def is_plain(self, request: OrderRequest) -> bool:
         """Whether such orders suit the arrays, and pay a flat commission alone."""
         first, *others = self._instruments
+        if self._execution.volume_share or any(
+            one.tick or one.rules.price_limits for one in self._instruments
+        ):
+            return False
         if first.kind == PERPETUAL and not others:
             is_odd = first.is_foreign or first.size_limit or _has_own_rules(first)
-            return bool(first.flat_rates and not is_odd and self._are_plain_orders(request, False))
-        terms = not self._orders.working and self._suits_arrays(request, False) and self._terms
+            return bool(first.flat_rates and not is_odd and self._are_plain_orders(request))
+        terms = not self._orders.working and self._suits_arrays(request) and self._terms
         return bool(terms and terms.flat_rates is not None)
 
-    def _suits_arrays(self, request: OrderRequest, has_shorts: bool) -> bool:
+    def _suits_arrays(self, request: OrderRequest) -> bool:
         """Whether only the rules that the arrays below follow can bear on these orders."""
-        return self._are_plain_orders(request, has_shorts) and self._terms is not None
+        return self._are_plain_orders(request) and self._terms is not None
 
-    def _are_plain_orders(self, request: OrderRequest, has_shorts: bool) -> bool:
+    def _are_plain_orders(self, request: OrderRequest) -> bool:
         sizer, orders, execution, limits = self._sizer, self._orders, self._execution, self._limits
-        exceptions = (
-            *(
-                request.type != MARKET,
-                request.cheats,
-                self._ledger.is_shared,
-                orders.history is not None,
-            ),
-            *(orders.on_fill, self._timeline.has_longer_bars),
-            *(sizer.closed_because, sizer.halted_because, sizer.fills_from_book),
-            *(execution.volume_share, execution.filler, execution.slip_amount, limits.max_position),
-            *(sizer.bar_has_opened, has_shorts and not limits.may_short),
+        return not (
+            request.type != MARKET
+            or request.cheats
+            or self._ledger.is_shared
+            or orders.history is not None
+            or orders.on_fill
+            or self._timeline.has_longer_bars
+            or sizer.closed_because
+            or sizer.halted_because
+            or sizer.fills_from_book
+            or sizer.bar_has_opened
+            or execution.filler
+            or execution.slip_amount
+            or limits.max_position
         )
-        return not any(exceptions)
 
     @cached_property
     def _terms(self) -> BasketTerms | None:
@@ -233,7 +255,8 @@ class Rebalancer:
         for one in instruments:
             if one.is_contract or one.is_foreign or one.contract_size != 1 or _has_own_rules(one):
                 return None
-        if len({(one.margins(1, 1), one.margins(-1, 1)) for one in instruments}) > 1:
+        margins = {(one.leverage, one.short_margin, one.short_maintenance) for one in instruments}
+        if len(margins) > 1 or len({one.rules.price_limits for one in instruments}) > 1:
             return None
         rates = [one.flat_rates[0] for one in instruments if one.flat_rates]
         is_flat = len(rates) == len(instruments)
@@ -241,6 +264,7 @@ class Rebalancer:
             return None
         return BasketTerms(
             _one_or_each([one.lot for one in instruments]),
+            _one_or_each([one.tick for one in instruments]),
             _one_or_each(rates) if is_flat else None,
             np.array(first.margins(1, 1)),
             np.array(first.margins(-1, 1)),
@@ -367,12 +391,21 @@ class Rebalancer:
         numbers, quotes, timeline = self.basket.numbers, self._quotes, self._timeline
         waits = quotes.latest("halted", numbers)
         if not timeline.in_step:
-            is_fresh = quotes.latest("steps", numbers) == step
+            is_fresh = quotes.are_fresh(numbers)
             opened = quotes.latest("opens_at", numbers) < timeline.known_at[self._step]
             waits |= True if np.count_nonzero(is_fresh & opened) else ~is_fresh
         if self._terms.flat_rates is None:  # rates go by date, and the arrays take one
             days = quotes.latest("days", numbers)
             waits |= bool(np.count_nonzero((days != timeline.days[step]) & ~waits))
+        if share := self._execution.volume_share:
+            volumes = quotes.latest("volume", numbers)
+            is_over = np.abs(self.basket.changes) > tidy_all(volumes * share)
+            waits |= bool(np.count_nonzero(is_over & (volumes > 0) & ~waits))
+        if limits := self._instruments[0].rules.price_limits:
+            is_flat = quotes.latest("high", numbers) == quotes.latest("low", numbers)
+            for row in (is_flat & ~waits).nonzero()[0].tolist():
+                tape, side = timeline.tapes[numbers[row]], np.sign(self.basket.changes[row])
+                waits[row] = limits.block(side, tape, tape.cursor.index)
         if np.count_nonzero(waits):
             self.unpack(waits)
 
@@ -404,8 +437,7 @@ class Rebalancer:
         if self._sizing != REBALANCE:
             return self._fill_while_funded(basket)
         self._keep(None)
-        closing = np.abs(basket.held) * (basket.held * basket.changes < 0)
-        np.minimum(closing, np.abs(basket.changes), out=closing)
+        closing = _closing(basket)
         if np.count_nonzero(closing):
             rows = np.argsort(closing == 0, kind="stable")  # those that free funds first
             basket, closing = basket.take(rows), closing[rows]
@@ -443,9 +475,11 @@ class Rebalancer:
     def _prices(self, basket: Basket) -> tuple[Floats, Floats]:
         """What each order pays at the open, and that open."""
         opens = self._quotes.latest("open", basket.numbers)
-        if share := self._execution.slip_share:
-            return tidy_all(opens + np.sign(basket.changes) * (opens * share)), opens
-        return opens, opens
+        if not (share := self._execution.slip_share):
+            return opens, opens
+        assert self._terms
+        sides, ticks = np.sign(basket.changes), _of(self._terms.ticks, basket.numbers)
+        return all_to_tick(tidy_all(opens + sides * (opens * share)), ticks, sides), opens
 
     def _funded(self, basket: Basket, closing: Floats, prices: Floats) -> Basket:
         """As `fund`."""
@@ -512,6 +546,8 @@ class Rebalancer:
             proceeds -= amounts
         if self._execution.slip_share:
             costs["slippage"] = np.abs(prices - before_slippage) * sizes
+        if self._execution.volume_share or self._counts_day_trades:
+            self._note_for_later_fills(basket, notional)
         self._ledger.book_basket(
             numbers,
             changes,
@@ -527,6 +563,25 @@ class Rebalancer:
         )
         if self._orders.on_change:  # one is enough to wake the strategy
             self._orders.on_change(int(numbers[0]))
+
+    @cached_property
+    def _counts_day_trades(self) -> bool:
+        return any(one.counts_day_trades for one in self._instruments)
+
+    def _note_for_later_fills(self, basket: Basket, notional: Floats) -> None:
+        """The broker may yet sell at this bar's close, to raise cash."""
+        sizes = np.abs(basket.changes)
+        opening = np.maximum(add_all(sizes, -_closing(basket)), 0)
+        columns = sizes, np.copysign(opening, basket.changes), notional * opening / sizes
+        for number, size, opened, cost in zip(
+            *(column.tolist() for column in (basket.numbers, *columns)), strict=True
+        ):
+            instrument = self._instruments[number]
+            bar = instrument.tape.cursor.index
+            if self._execution.volume_share:
+                self._execution.volume_used[instrument.symbol] = bar, size
+            if instrument.counts_day_trades:
+                self._day_trades.opened[instrument.symbol] = instrument.tape.days[bar], opened, cost
 
     def _record_charges(
         self, numbers: Numbers, buying: NDArray[np.bool_], quantities: Floats, prices: Floats

@@ -10,7 +10,7 @@ from datetime import tzinfo
 import numpy as np
 
 from foretrade.engine.core.tape import Cursor, Tape, append, view
-from foretrade.feeds.time.clock import Times
+from foretrade.feeds.time.clock import Times, merged
 
 BEFORE_ALL = -(2**63)
 
@@ -37,7 +37,9 @@ class Timeline:
             self.clock = tapes[0].cursor
         self.in_step = len(self._leaders) == 1
         """Whether every tape follows the clock itself, so that `move` has nothing to do."""
-        self._moves: list[Cursor] = []
+        self._cursors = np.array([tape.cursor for tape in self._leaders], object)
+        self._moves = np.empty(0, np.int32)
+        """The cursors that move, step by step."""
         self._moves_until = array("q")
         self._moved = 0
         self.catch_up()
@@ -68,23 +70,28 @@ class Timeline:
             self._follow(self._leaders[0])
             return
         news = [(tape, len(tape.cursor.steps)) for tape in self._leaders]
-        times = np.concatenate([view(tape.known_at)[seen:] for tape, seen in news])
-        moments, places = np.unique(times, return_inverse=True)
+        moments = merged(view(tape.known_at)[seen:] for tape, seen in news)
         stamps = np.full(len(moments), np.iinfo(np.int64).min)
         labels, days = stamps.copy(), np.zeros(len(moments), np.int32)
-        counts = [len(tape) - seen for tape, seen in news]
-        for (tape, seen), own in zip(news, np.split(places, np.cumsum(counts)[:-1]), strict=True):
+        counts, places = np.zeros(len(moments), np.intp), []
+        for tape, seen in news:
+            own = moments.searchsorted(view(tape.known_at)[seen:])
             append(tape.cursor.steps, own + len(self))
             target = labels if tape.arrives_late else stamps
             target[own] = np.maximum(target[own], view(tape.stamps)[seen:])
             days[own] = np.maximum(days[own], view(tape.days)[seen:])
+            counts[own] += 1
+            places.append(own)
         # A resampled bar's label gives the time only on a step that has no other bar.
         stamps = np.where(stamps == np.iinfo(np.int64).min, labels, stamps)
-        cursors = np.repeat(np.array([tape.cursor for tape in self._leaders], object), counts)
         if self._moved == len(self._moves):
-            self._moves, self._moved = [], 0
-        append(self._moves_until, len(self._moves) + np.cumsum(np.bincount(places)))
-        self._moves += cursors[np.argsort(places, kind="stable")].tolist()
+            self._moves, self._moved = self._moves[:0], 0
+        ends = len(self._moves) + counts.cumsum()
+        append(self._moves_until, ends)
+        self._moves = np.append(self._moves, np.empty(counts.sum(), np.int32))
+        for number, own in enumerate(places):
+            ends[own] -= 1
+            self._moves[ends[own]] = number
         if len(self) and len(moments):  # a live bar may come after later ones of other symbols
             stamps[0], days[0] = max(stamps[0], self.stamps[-1]), max(days[0], self.days[-1])
         self._add(moments, np.maximum.accumulate(stamps), np.maximum.accumulate(days))
@@ -106,7 +113,7 @@ class Timeline:
         if self.in_step:
             return
         until = self._moves_until[step]
-        for cursor in self._moves[self._moved : until]:
+        for cursor in self._cursors[self._moves[self._moved : until]].tolist():
             cursor.index += 1
         self._moved = until
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from foretrade.feeds.bars import Bars
 from foretrade.feeds.time.clock import Times, merged
@@ -76,8 +77,11 @@ class Ranking:
     def _closes(self) -> list[Values]:
         return [one.continuous_columns["close"] for one in self.bars]
 
-    def _paired(self, horizon: int) -> tuple[Values, Values, Times]:
-        """The scores and returns where both are known, and the times that have enough of them."""
+    def _paired(self, horizon: int) -> Iterator[tuple[Times, Values, Values]]:
+        """The periods with enough symbols, and the scores and returns where both are known.
+
+        They come a few periods at a time, so that they stay in the cache.
+        """
 
         def ahead(one: Bars, close: Values) -> Values:
             settled = max(int(one.known_at.searchsorted(self.until, "right")) - horizon, 0)
@@ -85,38 +89,42 @@ class Ranking:
             returns[:settled] = relative(close[horizon : horizon + settled], close[:settled])
             return returns
 
-        returns = self._table(map(ahead, self.bars, self._closes))
-        known = np.isfinite(returns) & np.isfinite(self._scores)
-        enough = np.count_nonzero(known, axis=1) >= FEWEST_SYMBOLS
-        scores, returns, unknown = self._scores[enough], returns[enough], ~known[enough]
-        scores[unknown] = returns[unknown] = np.nan
-        return scores, returns, self.times[enough]
+        tables = self._scores, self._table(map(ahead, self.bars, self._closes))
+        count = max(_CELLS_AT_ONCE // len(self.bars), 1)
+        for start in range(0, len(self.times), count):
+            scores, returns = (np.array(one[start : start + count], order="C") for one in tables)
+            known = np.isfinite(returns) & np.isfinite(scores)
+            scores[~known] = returns[~known] = np.nan
+            if (enough := known.sum(axis=1) >= FEWEST_SYMBOLS).any():
+                yield self.times[start : start + count][enough], scores[enough], returns[enough]
 
-    @cached_property
-    def _own(self) -> tuple[Values, Values, Times]:
-        return self._paired(self.horizon)
+    def _series(self, horizon: int, *are_ranked: bool) -> list[NDArray[Any]]:
+        """The periods, and then each kind of IC in them."""
+        parts: list[list[NDArray[Any]]] = [[np.empty(0, np.int64)] * (1 + len(are_ranked))]
+        for times, *both in self._paired(horizon) if len(self.bars) >= FEWEST_SYMBOLS else ():
+            pairs = (map(row_ranks, both) if ranked else both for ranked in are_ranked)
+            parts.append([times, *(_correlations(*pair) for pair in pairs)])
+        return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
     def series(self, ranked: bool) -> tuple[Times, Values]:
         """The IC, or the rank IC, in each period. Equal scores rank nothing, and count as 0."""
-        if len(self.bars) < FEWEST_SYMBOLS:
-            return np.empty(0, np.int64), np.empty(0)
-        scores, returns, times = self._own
-        return times, _by_rows(scores, returns, ranked)
+        times, values = self._series(self.horizon, ranked)
+        return times, values.astype(float)
 
     def scores(self) -> dict[str, Any]:
         """The mean IC and rank IC with their t-statistics; nothing for too few symbols."""
         found: dict[str, Any] = {}
-        for name in ("ic", "rank_ic"):
-            _, values = self.series(name == "rank_ic")
+        _, *series = self._series(self.horizon, False, True)
+        for name, values in zip(("ic", "rank_ic"), series, strict=True):
             if len(values):
                 found |= {name: float(values.mean()), f"{name}_t": t_of(values, self.horizon)}
         return found
 
     def details(self) -> dict[str, Any]:
         """Each quantile's mean return over that of all symbols, lowest first, and its turnover."""
-        if len(self.bars) < FEWEST_SYMBOLS or not len(self._own[0]):
+        if len(self.bars) < FEWEST_SYMBOLS or not (parts := list(self._paired(self.horizon))):
             return {}
-        scores, returns, _ = self._own
+        _, scores, returns = map(np.concatenate, zip(*parts, strict=True))
         count = min(QUANTILES, int(np.median(np.isfinite(scores).sum(axis=1))))
         groups = _quantiles(scores, count)
         excess = returns - np.nanmean(returns, axis=1, keepdims=True)
@@ -129,8 +137,7 @@ class Ranking:
             turnover.append(_mean(entered.sum(axis=1), sizes[self.horizon :]))
         decay = []
         for horizon in sorted({*HORIZONS, self.horizon}):
-            paired = self._own if horizon == self.horizon else self._paired(horizon)
-            if len(values := _by_rows(*paired[:2], ranked=True)):
+            if len(values := self._series(horizon, True)[1]):
                 t = t_of(values, horizon)
                 decay.append({"horizon": horizon, "rank_ic": float(values.mean()), "t": t})
         return {
@@ -161,16 +168,6 @@ def t_of(values: Values, horizon: int) -> float | None:
     sums = np.convolve(values - values.mean(), np.ones(lags + 1))
     variance = (sums @ sums) / (lags + 1) / count
     return float(values.mean() / np.sqrt(variance / count)) if variance > 1e-20 else None
-
-
-def _by_rows(scores: Values, returns: Values, ranked: bool) -> Values:
-    """Each row's correlation, worked out a few rows at a time so that they stay in the cache."""
-    found, count = np.empty(len(scores)), max(_CELLS_AT_ONCE // scores.shape[1], 1)
-    for start in range(0, len(scores), count):
-        rows = slice(start, start + count)
-        both = (np.ascontiguousarray(one[rows]) for one in (scores, returns))
-        found[rows] = _correlations(*(map(row_ranks, both) if ranked else both))
-    return found
 
 
 def _correlations(a: Values, b: Values) -> Values:

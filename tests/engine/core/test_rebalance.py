@@ -54,6 +54,9 @@ def statement_of(kind, seed, gross, shorts, broker, ragged=False):
     rng, bars = np.random.default_rng(seed), []
     for number in range(SYMBOLS):
         frame = random_walk(BARS, seed + number).assign(split=1.0, dividend=0.0)
+        if ragged and number % 4 == 1:  # locked at a limit, or only flat
+            row = rng.integers(1, BARS)
+            frame.iloc[row, :4] = frame["close"].iloc[row - 1] * rng.choice([0.9, 1, 1.1])
         if ragged and number:
             frame.iloc[rng.integers(1, BARS), 4:] = [(0, 1, 0), (9, 1, 0.5), (9, 2, 0)][number % 3]
             frame = frame[rng.random(BARS) > 0.1]
@@ -69,7 +72,7 @@ def statement_of(kind, seed, gross, shorts, broker, ragged=False):
     return simulate(bars, kind, {"weights": weights}, config).statement
 
 
-MARKETS = st.sampled_from(["us", "uk", "hong_kong", "india"])
+MARKETS = st.sampled_from(["us", "uk", "hong_kong", "india", "taiwan", "china"])
 BROKERS = st.fixed_dictionaries(
     {"lot": st.sampled_from([0, 0.01, 1, 100])},
     optional={"slippage": st.just(0.002), "leverage": st.just(2), "market": MARKETS},
@@ -85,6 +88,12 @@ def test_its_fills_are_those_of_its_orders_one_by_one(seed, shorts, broker):
     assert not ours.counts["refused"]
 
 
+FLAGS = st.tuples(st.booleans(), st.booleans())
+LIMITS = st.fixed_dictionaries(
+    {}, optional={"tick": st.just(0.05), "volume_limit": st.sampled_from([0.001, 0.9])}
+)
+
+
 def assert_same_without_arrays(run):
     arrays = run()
     with patch.object(Rebalancer, "_suits_arrays", return_value=False):
@@ -94,8 +103,9 @@ def assert_same_without_arrays(run):
 
 
 @pytest.mark.parametrize("kind", [InOneCall, InTurn])
-@given(st.integers(0, 10**6), st.sampled_from([0.9, 1, 2.3]), st.booleans(), BROKERS, st.booleans())
-def test_keeping_its_orders_as_arrays_changes_nothing(kind, seed, gross, shorts, broker, ragged):
+@given(st.integers(0, 10**6), st.sampled_from([0.9, 1, 2.3]), FLAGS, BROKERS, LIMITS)
+def test_keeping_its_orders_as_arrays_changes_nothing(kind, seed, gross, flags, broker, limits):
+    (shorts, ragged), broker = flags, broker | limits
     assert_same_without_arrays(lambda: statement_of(kind, seed, gross, shorts, broker, ragged))
 
 

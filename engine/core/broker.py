@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from foretrade.engine.core.accruals import Accruals
 from foretrade.engine.core.amounts import Floats
+from foretrade.engine.core.basket_fills import BasketExecution
+from foretrade.engine.core.baskets import Baskets
 from foretrade.engine.core.charges import Charges
 from foretrade.engine.core.config import BrokerConfig, RiskConfig
 from foretrade.engine.core.corporate import CorporateActions
@@ -21,11 +24,10 @@ from foretrade.engine.core.liquidation import Liquidator
 from foretrade.engine.core.maintenance import Maintenance
 from foretrade.engine.core.margin import MarginModel
 from foretrade.engine.core.matching import MatchingEngine, OrderBooks
-from foretrade.engine.core.order import EXPIRED, TARGET_VALUE, Order, OrderRequest
+from foretrade.engine.core.order import EXPIRED, REBALANCE, TARGET_VALUE, Order, OrderRequest
 from foretrade.engine.core.order_manager import OrderManager
 from foretrade.engine.core.perpetuals import Perpetuals
 from foretrade.engine.core.quotes import Numbers
-from foretrade.engine.core.rebalance import Rebalancer
 from foretrade.engine.core.risk import RiskManager
 from foretrade.engine.core.schedule import Schedule
 from foretrade.engine.core.sizing import OrderSizer
@@ -64,11 +66,14 @@ class Broker:
         may_short = config.short is not False
         limits = FillLimits(ledger, margin, orders, charges, may_short, risk.max_position)
         self.execution = execution = Execution(config, ledger, orders, limits, charges, log)
-        self._rebalancer = rebalancer = Rebalancer(
-            instruments, timeline, ledger, margin, orders, sizer, limits, execution, charges, log
+        self._baskets = baskets = Baskets(
+            instruments, timeline, ledger, orders, sizer, limits, execution, log
+        )
+        basket_fills = BasketExecution(
+            baskets, instruments, timeline, ledger, margin, orders, execution, charges, log
         )
         self.matching = MatchingEngine(
-            timeline, ledger, margin, orders, limits, execution, rebalancer
+            timeline, ledger, margin, orders, limits, execution, baskets, basket_fills
         )
         self.liquidator = liquidator = Liquidator(
             timeline, ledger, orders, sizer, execution, charges
@@ -85,7 +90,7 @@ class Broker:
         """Told each amount just before it is paid in."""
         self.taxes = Taxes(config, instruments, ledger, timeline, schedule, log)
         self.actions = CorporateActions(
-            config, timeline, ledger, orders, liquidator, schedule, log, rebalancer.unpacked
+            config, timeline, ledger, orders, liquidator, schedule, log, baskets.unpacked
         )
         self.cheats_on_close = False
         self.first_step: int | None = None
@@ -115,9 +120,9 @@ class Broker:
             if self.cheats_on_close:
                 self.matching.fill_at_last_close()
             self.schedule.run(step)
-        if self._rebalancer.basket:
-            self._rebalancer.meet_open(step)
-        if working or self._rebalancer.basket or (self._perpetuals and ledger.on_margin):
+        if self._baskets.basket:
+            self._baskets.meet_open(step)
+        if working or self._baskets.basket or (self._perpetuals and ledger.on_margin):
             self.matching.match(step)
         if self.deposits.due:
             self._pay_deposits()
@@ -180,26 +185,34 @@ class Broker:
         equity: float | None = None,
         whole: bool = False,
     ) -> None:
-        """Order these instruments towards their weights of the equity. Others are left alone."""
+        """Order these instruments towards their weights of the equity. Others are left alone.
+
+        So is one that has no price.
+        """
         self.begin(self.timeline.clock.index)
         equity = self.ledger.equity() if equity is None else equity
-        self._rebalancer.place(numbers, weights, request, equity, whole)
+        places, values = np.asarray(numbers, np.intp), np.asarray(weights, float) * max(equity, 0)
         self.due = 0
+        if whole or not self._baskets.place(places, values, request, REBALANCE):
+            for number, value in zip(places.tolist(), values.tolist(), strict=True):
+                instrument = self.instruments[number]
+                if instrument.tape.cursor.index >= 0 and instrument not in self.sizer.delisted:
+                    self.sizer.to_value(instrument, value, request, REBALANCE, whole)
 
     def place_basket(self, numbers: Numbers, shares: Floats, request: OrderRequest) -> bool:
         """Order each towards its share of the equity, to be funded in turn, if they suit arrays."""
         values = shares * max(self.ledger.equity(), 0.0)
-        if is_placed := self._rebalancer.place_basket(numbers, values, request, TARGET_VALUE):
+        if is_placed := self._baskets.place(numbers, values, request, TARGET_VALUE):
             self.begin(self.timeline.clock.index)
             self.due = 0
         return is_placed
 
     def follows_only_plain_rules(self, request: OrderRequest) -> bool:
         """Whether nothing but lots, a flat commission, slippage and funds bears on such orders."""
-        return not self.risk.has_limits and self._rebalancer.is_plain(request)
+        return not self.risk.has_limits and self._baskets.is_plain(request)
 
     def open_orders(self) -> list[Order]:
-        self._rebalancer.unpack()
+        self._baskets.unpack()
         return self.orders.open_orders()
 
     def deposit(self, amount: float) -> None:

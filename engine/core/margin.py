@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import inf
+
 from foretrade.engine.core.instrument import Instrument
 from foretrade.engine.core.ledger import Ledger
 from foretrade.engine.core.position import Position
@@ -48,6 +50,10 @@ class MarginModel:
         if side > 0 and not self._ledger.on_margin:
             return self._ledger.cash - self.reserved
         return min(self.excess()) if side > 0 else self.excess()[1]
+
+    def limits(self, has_shorts: bool) -> tuple[float, float]:
+        """`excess`, for orders that are funded together. A cash account has no gross limit."""
+        return self.excess() if has_shorts or self._ledger.on_margin else (self.free_funds(1), inf)
 
     def excess(self) -> tuple[float, float]:
         """The room under the net limit and under the gross limit."""

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from foretrade.engine.core.amounts import add
+from foretrade.engine.core.basket_fills import BasketExecution
+from foretrade.engine.core.baskets import Baskets
 from foretrade.engine.core.execution import Execution
 from foretrade.engine.core.fill_rules import (
     REDUCES,
@@ -58,10 +60,13 @@ class MatchingEngine:
         orders: OrderManager,
         limits: FillLimits,
         execution: Execution,
-        rebalancer: Rebalancer,
+        baskets: Baskets,
+        basket_fills: BasketExecution,
     ) -> None:
         self._timeline, self._ledger, self._margin, self._orders = timeline, ledger, margin, orders
-        self._limits, self._execution, self._rebalancer = limits, execution, rebalancer
+        self._limits, self._execution = limits, execution
+        self._baskets, self._basket_fills = baskets, basket_fills
+        self._rebalancer = Rebalancer(ledger, margin, limits, execution)
         self._opens_early = timeline.has_longer_bars and not timeline.growing
         self._unfilled: set[Order] = set()
         """The orders that met this step's open, and may fill later in the bar."""
@@ -89,7 +94,7 @@ class MatchingEngine:
             if self._meet_open(book, bar, matches):
                 trading.append(book)
         ledger.bar_is_open = True
-        if self._rebalancer.basket:
+        if self._baskets.basket:
             self._take_with_basket(matches)
         elif matches:
             self._take_in_turn(matches, at_open=True)
@@ -210,15 +215,15 @@ class MatchingEngine:
 
     def _take_with_basket(self, matches: list[Match]) -> None:
         """The basket's orders are the newest, so they come last in each turn."""
-        rebalancer, ranked = self._rebalancer, self._in_turn(matches)
+        basket, ranked = self._basket_fills, self._in_turn(matches)
         if ranked:
             self._take([one for one in ranked if one[0] == REDUCES], at_open=True)
         if ranked := [one for one in ranked if one[0] != REDUCES]:
-            rebalancer.fill_sales()
-            if not rebalancer.can_wait_its_turn:
-                ranked += self._in_turn(list(map(_at_open, rebalancer.unpack())))
+            basket.fill_sales()
+            if not basket.can_wait_its_turn:
+                ranked += self._in_turn(list(map(_at_open, self._baskets.unpack())))
             self._take(sorted(ranked), at_open=True)
-        if rest := rebalancer.fill_basket():
+        if rest := basket.fill():
             self._take_in_turn(list(map(_at_open, rest)), at_open=True)
 
     def _take(self, ranked: list[tuple[int, int, Match]], at_open: bool) -> None:

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foretrade.engine.backtesting.simulate import simulate
+from foretrade.engine.core.baskets import Baskets
 from foretrade.engine.core.config import BrokerConfig
 from foretrade.engine.core.execution import Execution
-from foretrade.engine.core.rebalance import Rebalancer
-from foretrade.feeds.bars import DAY, Bars
+from foretrade.feeds.bars import DAY, PRICES, Bars
 from foretrade.strategies.hold import BuyAndHold
 from foretrade.strategies.planned import PlannedStrategy
 from support import random_walk
@@ -96,7 +96,7 @@ LIMITS = st.fixed_dictionaries(
 
 def assert_same_without_arrays(run):
     arrays = run()
-    with patch.object(Rebalancer, "_suits_arrays", return_value=False):
+    with patch.object(Baskets, "_suits_arrays", return_value=False):
         orders = run()
     for name in "orders", "fills", "equity", "trades", "positions":
         pd.testing.assert_frame_equal(getattr(arrays, name), getattr(orders, name), atol=1e-5)
@@ -124,6 +124,31 @@ def test_buy_and_hold_trades_its_listings_and_delistings_as_arrays(costs):
     assert_same_without_arrays(run)
     with patch.object(Execution, "fill", autospec=True, side_effect=Execution.fill) as one_by_one:
         assert run().counts["fills"] > 4 * one_by_one.call_count > 0
+
+
+def flat_stocks(opens, broker, weights):
+    """Twelve stocks at 100. The first has these prices, with no range."""
+    bars = []
+    for number in range(12):
+        prices = np.array(opens if number == 0 else [100] * len(opens), float)
+        frame = random_walk(len(opens), 0).assign(volume=1000.0, **dict.fromkeys(PRICES, prices))
+        bars.append(Bars(f"S{number}", frame, DAY))
+    config = BrokerConfig.model_validate({"cash": 120_000, "commission": 0, "lot": 1, **broker})
+    table = np.vstack([weights, np.full((BARS, 12), np.nan)])
+    return simulate(bars, InOneCall, {"weights": table}, config).statement.fills
+
+
+def test_a_baskets_purchase_waits_while_its_price_is_locked_at_the_limit():
+    fills = flat_stocks([100, 110, 105, *[105] * 9], {"price_limit": 0.1}, [0.05] * 12)
+    assert list(zip(fills.symbol, fills.price, strict=True))[-2:] == [("S11", 100), ("S0", 105)]
+
+
+def test_a_basket_uses_up_the_volume_that_a_forced_sale_could_take():
+    withdrawal = {"amount": -6000, "date": str(random_walk(2, 0).index[1].date())}
+    broker = {"volume_limit": 0.11, "deposits": [withdrawal]}
+    fills = flat_stocks([100] * 12, broker, [1 / 12] * 12)
+    # Each has bought 100 of the 110 that the bar allows.
+    assert list(fills.quantity[12:]) == [10] * 6
 
 
 def rebalancing(*weights):

@@ -234,4 +234,4 @@ class Bars:
 # Set here, or the dataclass would take it for the field's default.
 _frame = cached_property(lambda bars: frame_of(bars.columns, bars.index))
 _frame.__set_name__(Bars, "frame")
-Bars.frame = _frame  # type: ignore[misc]
+Bars.frame = _frame

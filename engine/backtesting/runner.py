@@ -13,6 +13,7 @@ from foretrade.engine.backtesting.cache import ForecastCache
 from foretrade.engine.backtesting.dry_run import dry_run
 from foretrade.engine.backtesting.simulate import simulate
 from foretrade.engine.backtesting.terms import TermsLoader, terms_key
+from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.nodes import Node
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode, params_for
@@ -106,6 +107,7 @@ class Runner:
         terms.check_margin(bars)
         return bars
 
+    @collector_slowed()
     def prices(self, plan: Plan, frames: Any = None) -> list[Bars]:
         data = plan.entry.data
         if frames is not None:

@@ -215,9 +215,7 @@ class SpanTrader:
                 cerebro.complete(run, None, self._span.end)
                 simulation = simulation_of(run, sell_out)
             yield
-            conduct = conduct_of(entry, simulation, bars)
-            yield
-            return Trace.of(simulation, bars, conduct)
+            return Trace.of(simulation, bars, conduct_of(entry, simulation, bars))
 
         results: list[Trace | Failure] = []
         alone = any(one.runs_users_code for one in requests)

@@ -120,8 +120,7 @@ class Bars:
     @cached_property
     def columns(self) -> dict[str, Floats]:
         """The frame's, as arrays that must not be written to. pandas is slow to give one."""
-        arrays = map(read_only, self.frame._iter_column_arrays())
-        return dict(zip(self.frame.columns.tolist(), arrays, strict=True))
+        return {name: read_only(column.to_numpy()) for name, column in self.frame.items()}
 
     @cached_property
     def continuous_columns(self) -> dict[str, Floats]:

@@ -26,6 +26,8 @@ from foretrade.engine.core.sizing import below_minimum
 
 SHRUNK = "the rebalance's purchases were scaled down to fit the buying power"
 NET, GROSS = range(2)
+_SMALLEST_SHARE = 1e-6
+"""Funds for less than this share of the purchases are only what rounding left, and buy nothing."""
 
 
 def shrunk(
@@ -42,7 +44,8 @@ def shrunk(
         spared = opening * ~is_long if spares_shorts else np.zeros(len(opening))
         base = uses(spared).tolist()
         rooms = [(free[at] - rounding - base[at], need[at] - base[at]) for at in over]
-        share = max(min(room / rest if rest > 0 else 0.0 for room, rest in rooms), 0.0)
+        share = min(room / rest if rest > 0 else 0.0 for room, rest in rooms)
+        share = share if share >= _SMALLEST_SHARE else 0.0
         opening = round_all_down(opening * share * (1 - 1e-13), lots)
         opening = np.maximum(opening, spared) if spares_shorts else opening
         # What whole lots then leave over the net limit, fewer shorts would only add to.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from foretrade.engine.core.amounts import Floats
+from foretrade.engine.core.amounts import add_all
 from foretrade.engine.core.broker import Broker
 from foretrade.engine.core.events import CASH_FLOW, FILL, AccountEvent, EventColumns, Texts
 from foretrade.engine.core.ledger import DIVIDEND_IN_PRICE
@@ -18,9 +18,6 @@ from foretrade.engine.tax import Disposal, TaxBook
 Columns = dict[str, Any]
 _AMOUNTS = ("quantity", "proceeds", "cost", "gain", "adjustment")
 _EVENTS_AT_ONCE = 20_000
-# The powers of ten that a float holds exactly, and the amounts that they scale to 15 digits.
-_POWERS = np.array([10**power for power in range(23)], float)
-_SMALLEST, _LARGEST = 1e-8, 1e14
 
 
 def disposal_columns(broker: Broker, events: EventColumns) -> tuple[Columns, list[str]]:
@@ -48,8 +45,6 @@ def _round_trips(broker: Broker, events: EventColumns) -> tuple[Any, Any, Any]:
     own = events[rows]
     is_plain = np.array([not (one.is_contract and one.is_foreign) for one in broker.instruments])
     is_plain = is_plain[numbers] & (own["kind"] == FILL)
-    for size in own["notional"], np.abs(own["commission"] + own["tax"]):
-        is_plain &= (size == 0) | ((size >= _SMALLEST) & (size < _LARGEST))
     position = own["position"]
     opens, closes = is_plain & (position == own["quantity"]), is_plain & (position == 0)
     firsts = np.flatnonzero(opens[:-1] & closes[1:] & (numbers[:-1] == numbers[1:]))
@@ -66,44 +61,19 @@ def _unmatched(
         times[start:stop] = view(one.tape.stamps)[bars[start:stop]]
     values = [one["notional"] for one in (closing, opening)]
     fees = [one["commission"] + one["tax"] for one in (closing, opening)]
-    sale = np.where(is_long, *values), -np.where(is_long, *fees)
-    purchase = np.where(is_long, *values[::-1]), np.where(is_long, *fees[::-1])
-    proceeds, cost = ([(term, _to_decimal(term)) for term in side] for side in (sale, purchase))
+    proceeds = add_all(np.where(is_long, *values), -np.where(is_long, *fees))
+    cost = add_all(np.where(is_long, *values[::-1]), np.where(is_long, *fees[::-1]))
     return {
         "time": times,
         "symbol": np.array([texts[one.symbol] for one in broker.instruments])[numbers],
         "quantity": np.abs(quantity),
-        "proceeds": _total(proceeds),
-        "cost": _total(cost),
-        "gain": _total([*proceeds, *((-term, -rest) for term, rest in cost)]),
+        "proceeds": proceeds,
+        "cost": cost,
+        "gain": add_all(proceeds, -cost),
         "adjustment": np.zeros(len(quantity)),
         "position": np.where(is_long, texts["long"], texts["short"]),
         "rule": np.full(len(quantity), texts["fifo"]),
     }
-
-
-def _to_decimal(amounts: Floats) -> Floats:
-    """What each amount lacks of its `exact_money`, by Dekker's product, which loses no digit."""
-
-    def halves(values: Floats) -> tuple[Floats, Floats]:
-        spread = values * (2**27 + 1)
-        return (high := spread - (spread - values)), values - high
-
-    scale = _POWERS[14 - np.floor(np.log10(np.fmax(np.abs(amounts), _SMALLEST))).astype(int)]
-    (a, b), (c, d), digits = halves(amounts), halves(scale), amounts * scale
-    lacking = (np.rint(digits) - digits) - (a * c - digits + a * d + b * c + b * d)
-    return (lacking - np.rint(lacking)) / scale
-
-
-def _total(terms: list[tuple[Floats, Floats]]) -> Floats:
-    """The nearest float to the sum of decimals, each given as a float and what that lacks."""
-    (total, rest), *others = terms
-    for term, lacking in others:
-        before, total = total, total + term
-        added = total - before
-        rest = rest + lacking + ((before - (total - added)) + (term - added))
-    total = total + rest
-    return np.where(np.abs(total) > 1e-28 * np.abs(terms[0][0]), total, 0.0)
 
 
 def _matched(broker: Broker, events: EventColumns, rows: Any, texts: Texts) -> Iterator[Columns]:

@@ -28,6 +28,13 @@ class _Borrowed:
         self.__array_interface__, self._lender = cells.__array_interface__, lender
 
 
+def _cells_of(column: pd.Series, lender: pd.DataFrame) -> Cells:
+    if not isinstance(column.dtype, np.dtype) or column.dtype.kind in "mM":
+        return column.array
+    cells = column.to_numpy()
+    return np.asarray(_Borrowed(cells, lender)) if cells.dtype == float else cells
+
+
 @dataclass
 class Sheet:
     """Cells as a source holds them.
@@ -54,10 +61,7 @@ class Sheet:
         if isinstance(index, pd.RangeIndex) and not (index.name or looks_like_stamp(index.start)):
             index = None
         lender = frame.copy(deep=False)
-        columns = [
-            np.asarray(_Borrowed(cells, lender)) if cells.dtype == float else cells
-            for cells in lender._iter_column_arrays()
-        ]
+        columns = [_cells_of(column, lender) for _, column in lender.items()]
         return cls(frame.columns.tolist(), columns, origin, symbol, index)
 
     def error(self, row: int, cause: str) -> DataError:

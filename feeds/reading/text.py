@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
+from foretrade.feeds.bars import OHLCV
 from foretrade.feeds.config import DataConfig
 from foretrade.feeds.errors import DataError
 from foretrade.feeds.reading.names import role_of
@@ -59,10 +60,10 @@ def read_text(data: bytes, origin: str, symbol: str, config: DataConfig) -> Shee
     # Symbols stay text, or 0050 would be 50 and NA would be missing.
     labels = layout.header[0] if len(layout.header) == 1 else ()
     symbols = {at for at, label in enumerate(labels) if role_of(label) in ("symbol", "contract")}
-    volumes = {at for at, label in enumerate(labels) if role_of(label) == "volume"}
+    figures = {at for at, label in enumerate(labels) if role_of(label) in OHLCV}
     width = max([layout.width, *map(len, head.rows)])
     first = next(filter(None, head.rows), ())
-    types = {at: _type_of(cell, at in volumes, decimal, config) for at, cell in enumerate(first)}
+    types = {at: _type_of(cell, at in figures, decimal, config) for at, cell in enumerate(first)}
     types |= dict.fromkeys(symbols if decimal else {*symbols, *range(len(first), width)}, _TEXT)
     parser = _Parser(sheet, separator, width, HEAD_ROWS - skipped, not config.date_format)
     table = parser.parse(body, types)
@@ -79,7 +80,7 @@ def read_text(data: bytes, origin: str, symbol: str, config: DataConfig) -> Shee
 
 
 def _type_of(
-    cell: str, is_volume: bool, decimal: str | None, config: DataConfig
+    cell: str, is_figure: bool, decimal: str | None, config: DataConfig
 ) -> pa.DataType | None:
     """What a column with this first cell will be. With None, Arrow finds out, more slowly."""
     if _LOCAL_ISO.fullmatch(cell) and not config.date_format:
@@ -87,7 +88,7 @@ def _type_of(
     # Numbers whose decimal mark is in doubt stay text, and so do times with an offset to keep.
     if ":" in cell or not decimal:
         return _TEXT
-    return pa.float64() if _FRACTION.fullmatch(cell) or (is_volume and cell.isdigit()) else None
+    return pa.float64() if _FRACTION.fullmatch(cell) or (is_figure and cell.isdigit()) else None
 
 
 @dataclass

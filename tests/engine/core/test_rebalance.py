@@ -169,6 +169,13 @@ def test_sales_pay_for_purchases_and_other_symbols_are_left_alone():
     assert run.fills[2:] == [(-100, 50), (50, 100)]
 
 
+def test_what_rounding_leaves_in_cash_buys_nothing():
+    data = {"A": [100, 101, 101], "B": [0.001] * 3}
+    run = play(data, rebalancing({"A": 1}, {"B": 0.5}), lot=0)
+    assert 0 < run.broker.getcash() < 1e-5
+    assert run.statuses == ["filled", "canceled"]
+
+
 def test_minimum_fees_are_allowed_for():
     commission = {"rate": 0.001, "minimum": 100}
     run = play({"A": [1, 1], "B": [1, 1]}, rebalancing({"A": 0.5, "B": 0.5}), commission=commission)

@@ -15,9 +15,9 @@ from foretrade.engine.audit.trial import Trials
 from foretrade.engine.audit.verdict import Remark, Verdict
 from foretrade.engine.audit.watch import watching
 from foretrade.engine.backtesting.runner import Runner
-from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.compat.lines.sealing import LookAheadError
 from foretrade.engine.config.project import Plan
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.feeds.errors import UserError
 from foretrade.feeds.reading.columns import listed
 

@@ -11,12 +11,14 @@ import pandas as pd
 from foretrade.engine.backtesting.runner import Runner
 from foretrade.engine.config.nodes import ConfigError, Node
 from foretrade.engine.config.project import Plan, Project
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.reports.result import ReportedResult
 from foretrade.feeds.progress import Progress
 
 File = str | PathLike[str]
 
 
+@collector_slowed()
 def backtest(
     strategy: str | Mapping[str, Any] | type[bt.Strategy] | None = None,
     data: pd.DataFrame | pd.Series | Mapping[str, Any] | File | None = None,

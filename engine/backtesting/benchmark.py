@@ -12,7 +12,6 @@ import pandas as pd
 
 from foretrade.engine.backtesting.simulate import simulate
 from foretrade.engine.config.entry import Entry
-from foretrade.engine.core.collector import collector_paused
 from foretrade.engine.core.config import BrokerConfig
 from foretrade.engine.costs.fees import Commission
 from foretrade.engine.results.simulation import BUY_AND_HOLD, Deposits, Simulation
@@ -58,7 +57,6 @@ class Benchmark:
             changes |= {"commission": commission, "market": None, "tax": None, "charges": {}}
         return replace(self, broker=self.broker.model_copy(update=changes))
 
-    @collector_paused()
     def run(self, start: int, end: int, cash: float, deposits: Deposits = ()) -> Simulation:
         """From the strategy's first decision to its last bar, with its cash and no risk limits."""
         broker = self.broker.model_copy(update={"cash": cash, "deposits": []})

@@ -13,10 +13,10 @@ from foretrade.engine.backtesting.cache import ForecastCache
 from foretrade.engine.backtesting.dry_run import dry_run
 from foretrade.engine.backtesting.simulate import simulate
 from foretrade.engine.backtesting.terms import TermsLoader, terms_key
-from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.nodes import Node
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode, params_for
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.core.config import BrokerConfig
 from foretrade.engine.costs.trading_rules import trading_rules
 from foretrade.engine.reports.result import ReportedResult
@@ -66,6 +66,7 @@ class Runner:
         self.cache = ForecastCache(cache_folder() / "forecasts") if cache else None
         self._loaded: dict[str, Any] = {}
 
+    @collector_slowed()
     def run(
         self, plan: Plan, bars: list[Bars] | None = None, start: int | None = None
     ) -> ReportedResult:

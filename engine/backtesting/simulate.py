@@ -10,10 +10,9 @@ from typing import Any
 import backtrader as bt
 
 from foretrade.engine.compat.cerebro import Cerebro
-from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.compat.feeds.bars_feed import feed_for
 from foretrade.engine.compat.run import Run
-from foretrade.engine.core.collector import collector_paused
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.core.config import BrokerConfig, RiskConfig
 from foretrade.engine.results.simulation import Deposits, Simulation
 from foretrade.engine.results.statement import Statement
@@ -21,7 +20,6 @@ from foretrade.feeds.bars import Bars
 from foretrade.feeds.progress import Progress
 
 
-@collector_paused()
 def cerebro_for(bars: list[Bars], broker: BrokerConfig, risk: RiskConfig | None = None) -> Cerebro:
     cerebro = Cerebro()
     cerebro.keeps_orders = False

@@ -1,11 +1,10 @@
 """A quicker start and exit for the commands that people run over and over."""
 
-import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from foretrade.engine.core.collector import collector_paused
+from foretrade.engine.core.collector import collector_slowed
 
 
 @contextmanager
@@ -14,14 +13,14 @@ def importing() -> Iterator[None]:
 
     Modules last as long as the process, and searching them takes a fifth of a short run.
     """
-    with collector_paused():
+    with collector_slowed():
         yield
         gc.freeze()
 
 
 def skip_last_collection() -> None:
-    """At exit Python takes a run's objects apart one by one, which is a tenth of a wide run.
+    """Leave the runs' objects to the exit. To take them apart is a tenth of a wide run.
 
     Not after a user's code, which may have left a file to be flushed that way.
     """
-    atexit.register(gc.freeze)
+    gc.freeze()

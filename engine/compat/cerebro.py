@@ -12,7 +12,6 @@ from typing import Any
 import backtrader as bt
 
 from foretrade.engine.compat.broker import BacktraderBroker
-from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.compat.feeds.loading import LoadedFeeds
 from foretrade.engine.compat.feeds.reading import changed
 from foretrade.engine.compat.feeds.zones import localizing
@@ -20,6 +19,7 @@ from foretrade.engine.compat.order_review import review_orders
 from foretrade.engine.compat.plotting import load_plotting
 from foretrade.engine.compat.run import Run
 from foretrade.engine.compat.strategy import make_trading
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.feeds.errors import UserError
 from foretrade.feeds.progress import Progress
 from foretrade.strategies.planned import PlannedStrategy

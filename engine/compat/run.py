@@ -12,7 +12,6 @@ import backtrader as bt
 import numpy as np
 
 from foretrade.engine.compat.analyzers.hooks import overrides
-from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.compat.drivers import Driver
 from foretrade.engine.compat.feeds.feed_tape import FeedTape, float_dates
 from foretrade.engine.compat.feeds.loading import LoadedFeeds
@@ -20,7 +19,7 @@ from foretrade.engine.compat.feeds.replay import Replay
 from foretrade.engine.compat.lines.sealing import Seals, name_lines
 from foretrade.engine.compat.planned_driver import PlannedDriver
 from foretrade.engine.core import snapshot
-from foretrade.engine.core.collector import collector_paused
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.core.loop import Loop
 from foretrade.engine.core.sizing import WARMING_UP
 from foretrade.engine.core.tape import append, view
@@ -168,7 +167,7 @@ class Run:
         )
         alone = drivers[0] if len(drivers) == 1 and not has_hooks else None
         skipper = alone if isinstance(alone, PlannedDriver) and alone.can_skip else None
-        with collector_paused() if skipper else collector_slowed():
+        with collector_slowed():
             while loop.step < end and not loop.stopped:
                 until = min(loop.step + _STEPS_A_REPORT, end)
                 if skipper:

@@ -15,9 +15,9 @@ from filelock import FileLock, Timeout
 from loguru import logger
 
 from foretrade.engine.backtesting.runner import Runner
-from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.secrets import hide_in_text
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.paper import commands
 from foretrade.engine.paper.announcer import Announcer
 from foretrade.engine.paper.commands import Command

@@ -16,7 +16,7 @@ from typing import Any
 from foretrade.engine.backtesting.runner import Runner
 from foretrade.engine.config.project import Plan
 from foretrade.engine.core import snapshot
-from foretrade.engine.core.collector import collector_paused
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.core.config import RiskConfig
 from foretrade.engine.core.risk import RiskState
 from foretrade.engine.paper import commands, format_1
@@ -129,7 +129,7 @@ class Opener:
             "fills": "book" if has_book and asked != "bars" else "bars",
         }
 
-    @collector_paused()
+    @collector_slowed()
     def begin(self, process: dict[str, Any]) -> tuple[Opened, Store]:
         plan, source, changes = self._plan, self._source(), self._changes
         history, series = source.start(), {name: self.series(name) for name in plan.entry.series}
@@ -159,7 +159,7 @@ class Opener:
         self._changes = Changes()
         return opened, Store.create(self._folder, changes)
 
-    @collector_paused()
+    @collector_slowed()
     def resume(self, process: dict[str, Any]) -> tuple[Opened, Store]:
         with reading(self._folder) as journal:
             journal.check()

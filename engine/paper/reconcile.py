@@ -17,9 +17,9 @@ import numpy as np
 import pandas as pd
 
 from foretrade.engine.backtesting.runner import Runner
-from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.project import Plan
 from foretrade.engine.core.broker import Broker
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.core.events import FILL, AccountEvent, OrderEvent
 from foretrade.engine.core.order import COMPLETED, MARGIN, STATUS_NAMES, TYPE_NAMES
 from foretrade.engine.paper.controls import CLOSED, PAUSED, STANDING

@@ -15,7 +15,7 @@ from foretrade.engine.backtesting.benchmark import Benchmark, benchmark_for
 from foretrade.engine.backtesting.runner import Runner
 from foretrade.engine.config.project import Plan
 from foretrade.engine.core.broker import Broker
-from foretrade.engine.core.collector import collector_paused
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.core.events import EventColumns, Rows
 from foretrade.engine.core.risk import RiskState
 from foretrade.engine.core.tape import view
@@ -162,7 +162,7 @@ class PaperResult(ReportedResult):
         return list(dict.fromkeys(notes))
 
 
-@collector_paused()
+@collector_slowed()
 def read_result(folder: str | Path) -> PaperResult:
     """The account up to its last commit, whether it is running, stopped or was killed."""
     folder = Path(folder)

@@ -66,20 +66,20 @@ class Details:
     def _trades(self) -> pd.DataFrame:
         """The open ones too, with what each indicator read when each order was decided on."""
         table, found = self._statement.all_trades, self.indicators.found
-        columns, own_rows = {}, table.groupby("symbol").indices
-        for end in "entry", "exit":
-            decided = table[f"{end}_decided"].to_numpy()
-            stamps = np.full(len(table), pd.NaT.value)
-            values = np.full((len(found), len(table)), np.nan)
-            for symbol, rows in own_rows.items():
-                bars = self.bars[symbol]
-                rows = rows[decided[rows] >= bars.known_at[0]]
-                at = bars.known_at.searchsorted(decided[rows], "right") - 1
-                stamps[rows] = bars.stamps[at]
-                for line, own in zip(values, self._values(bars), strict=True):
-                    line[rows] = own[at]
-            columns[f"{end}_signal"] = self._times(stamps)
-            columns |= {f"{end}_indicator_{place}": line for place, line in enumerate(values)}
+        ends = "entry", "exit"
+        decided = np.array([table[f"{end}_decided"] for end in ends])
+        stamps = np.full(decided.shape, pd.NaT.value)
+        values = np.full((len(found), *decided.shape), np.nan)
+        for symbol, rows in table.groupby("symbol").indices.items():
+            bars = self.bars[symbol]
+            at = bars.known_at.searchsorted(decided[:, rows], "right") - 1
+            stamps[:, rows] = np.where(at < 0, pd.NaT.value, bars.stamps[at])
+            for both, own in zip(values, self._values(bars), strict=True):
+                both[:, rows] = np.where(at < 0, np.nan, own[at])
+        columns = {}
+        for side, end in enumerate(ends):
+            columns[f"{end}_signal"] = self._times(stamps[side])
+            columns |= {f"{end}_indicator_{n}": both[side] for n, both in enumerate(values)}
         return table.drop(columns=["entry_decided", "exit_decided"]).assign(**columns)
 
     def _times(self, stamps: Any) -> pd.DatetimeIndex:

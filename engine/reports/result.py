@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from foretrade.engine.core.collector import collector_paused
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.results.result import Result
 
 # The views are imported on first use: a run that is only asked for its figures needs none.
@@ -48,7 +48,7 @@ def run_of(result: Result, details: "Details | None" = None) -> "RunFiles":
     return RunFiles(jsonable(summary), jsonable(result.explanation), digest(result, details))
 
 
-@collector_paused()
+@collector_slowed()
 def save_run(result: Result, folder: Path, status: "Json | None" = None) -> None:
     """Replace the run in `folder`. `status` is a paper account's, for its report."""
     from foretrade.engine.results.files import write_files

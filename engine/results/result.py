@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foretrade.engine.config.entry import Entry
-from foretrade.engine.core.collector import collector_paused
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.metrics.performance import Floats, Returns, bar_returns
 from foretrade.engine.metrics.relative import relative_figures
 from foretrade.engine.results.conduct import Conduct, conduct_of
@@ -177,7 +177,7 @@ class Result:
         return bool(paid) and sizes_by_equity(self.simulation.statement)
 
     @cached_property
-    @collector_paused()
+    @collector_slowed()
     def summary(self) -> dict[str, Any]:
         """The figures of summary.json."""
         statement, periods = self.simulation.statement, self.periods_per_year

@@ -17,10 +17,10 @@ import numpy as np
 
 from foretrade.engine.backtesting.runner import Runner
 from foretrade.engine.backtesting.simulate import cerebro_for, simulation_of
-from foretrade.engine.compat.collector import collector_slowed
 from foretrade.engine.config.nodes import Node
 from foretrade.engine.config.project import Plan
 from foretrade.engine.config.user_code import UserCode
+from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.core.sizing import WARMING_UP
 from foretrade.engine.metrics.performance import Returns
 from foretrade.engine.results.conduct import Conduct, conduct_of

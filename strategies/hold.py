@@ -62,7 +62,7 @@ class BuyAndHold(AlwaysLong):
         self._months_seen = self._fundings_seen = 0
 
     def state(self) -> dict[str, Any]:
-        names = [data._name for data in self.datas]
+        names = [lane.symbol for lane in self.lanes]
         rows = list(zip(names, self._index.tolist(), self._left_after.tolist(), strict=True))
         index = {
             "units": {name: units for name, units, _ in rows if not isnan(units)},
@@ -77,12 +77,13 @@ class BuyAndHold(AlwaysLong):
         index = state.get(_INDEX, {})
         self._cash_seen, self._equity, self._months_seen = index.get("seen", (0.0, 0.0, 0))
         for lane in self.lanes:
-            units = index.get("units", {}).get(lane.data._name)
+            units = index.get("units", {}).get(lane.symbol)
             if not index and lane.position.size > 0:
                 closes = history_of(lane.data).continuous["close"]
-                units = lane.position.size * lane.data.close[0] / closes.iloc[len(lane.data) - 1]
+                value = lane.position.size * self.router.last_close(lane.number)
+                units = value / closes.iloc[len(lane.data) - 1]
             self._index[lane.number] = np.nan if units is None else units
-            self._left_after[lane.number] = index.get("unlisted", {}).get(lane.data._name, 0)
+            self._left_after[lane.number] = index.get("unlisted", {}).get(lane.symbol, 0)
 
     def note_resume(self) -> None:
         self._cash_seen = 0.0  # so that the cash of refused orders is invested

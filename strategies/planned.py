@@ -26,11 +26,12 @@ class Lane:
 
     __slots__ = (
         *("barred", "codes", "data", "dividends", "entered", "has_deposit", "number"),
-        *("order", "position", "seen", "side", "was_paid"),
+        *("order", "position", "seen", "side", "symbol", "was_paid"),
     )
 
     def __init__(self, number: int, data: Any, position: Position) -> None:
         self.number, self.data, self.position = number, data, position
+        self.symbol: str = data._name
         self.codes = bytearray()
         """A signal for each bar that has been planned."""
         self.seen = 0
@@ -84,7 +85,8 @@ class PlannedStrategy(bt.Strategy):
 
     def __init__(self) -> None:
         self.router: Router = router_for(self, {"open": False, "close": True}[self.p.fill])
-        self.lanes = [Lane(n, data, self.router.position(n)) for n, data in enumerate(self.datas)]
+        feeds = enumerate(self.router.feeds())
+        self.lanes = [Lane(number, data, self.router.position(number)) for number, data in feeds]
         self._planned: dict[int, int] = {}
         self.notes: list[str] = []
         self.first_ready: int | None = None
@@ -156,14 +158,14 @@ class PlannedStrategy(bt.Strategy):
     def state(self) -> dict[str, Any]:
         """What it remembers of its own dealings, as data for JSON."""
         return {
-            lane.data._name: [lane.side, lane.entered, lane.order and lane.order.ref]
+            lane.symbol: [lane.side, lane.entered, lane.order and lane.order.ref]
             for lane in self.lanes
         }
 
     def restore(self, state: Mapping[str, Any], orders: Mapping[int, Order]) -> None:
         """Take up a `state`, with the open orders by their refs."""
         for lane in self.lanes:
-            lane.side, lane.entered, ref = state.get(lane.data._name, (0, None, None))
+            lane.side, lane.entered, ref = state.get(lane.symbol, (0, None, None))
             lane.order = orders.get(ref)
 
     def why_not_ready(self) -> str:

@@ -69,6 +69,13 @@ class Router:
         """Whether market orders fill from a live order book, and not at the next bar."""
         return False
 
+    def feeds(self) -> list[Any]:
+        """One for each symbol. Only the strategy's `datas` are sure to have lines."""
+        return self._strategy.datas
+
+    def last_close(self, number: int) -> float:
+        return self._strategy.datas[number].close[0]
+
     def position(self, number: int) -> Position:
         return self._strategy.getposition(self._strategy.datas[number])
 
@@ -86,7 +93,7 @@ class Router:
     def notional(self, number: int) -> float:
         """The position's signed value at the last close."""
         size = self.position(number).size
-        return size and size * self._strategy.datas[number].close[0]
+        return size and size * self.last_close(number)
 
     def notionals(self) -> NDArray[np.float64]:
         return np.array(list(map(self.notional, range(len(self._strategy.datas)))), float)

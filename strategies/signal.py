@@ -152,7 +152,7 @@ class SignalStrategy(PlannedStrategy):
 
     def plan(self) -> list[NDArray[np.intp]]:
         """Compute the signals, and return each symbol's bars on which a new one appears."""
-        histories = [history_of(data) for data in self.datas]
+        histories = [history_of(lane.data) for lane in self.lanes]
         computed, changes, ready = self.compute(histories), [], []
         if self._manager:
             warm = self._manager.plan(self.scopes or Panel(histories, self.context).scopes)
@@ -187,7 +187,7 @@ class SignalStrategy(PlannedStrategy):
 
     def state(self) -> dict[str, Any]:
         lanes = {
-            lane.data._name: [
+            lane.symbol: [
                 self._missed.get(lane.number),
                 lane.dividends,
                 lane.was_paid,
@@ -202,7 +202,7 @@ class SignalStrategy(PlannedStrategy):
         super().restore(state, orders)
         own = state.get(_OWN_STATE, {})
         for lane in self.lanes:
-            saved = own.get("lanes", {}).get(lane.data._name, (None, 0.0, False, False))
+            saved = own.get("lanes", {}).get(lane.symbol, (None, 0.0, False, False))
             missed, lane.dividends, lane.was_paid, lane.has_deposit = saved
             if missed is not None:
                 self._missed[lane.number] = missed
@@ -273,7 +273,8 @@ class SignalStrategy(PlannedStrategy):
 
     def _move(self, lane: Lane, side: int, label: str) -> None:
         distances = side and self._distances
-        exits = exit_orders(lane.data.close[0], side, *distances) if distances else ()
+        close = self.router.last_close
+        exits = exit_orders(close(lane.number), side, *distances) if distances else ()
         if lane.dividends:
             lane.dividends, lane.was_paid, lane.has_deposit = 0.0, False, False
         if self._units or not side:

@@ -57,7 +57,7 @@ class Trials:
             if entry.form != "class" and "context" in params:
                 cache = None if fresh else self._memory
                 params = params | {"context": replace(params["context"], cache=cache)}
-            cerebro = cerebro_for(bars, entry.broker, entry.risk)
+            cerebro = cerebro_for(bars, entry.broker, entry.risk, strategy)
             run = cerebro.open_run([(strategy, (), params)], start)
             run.prepare()
             times = run.timeline.known_at

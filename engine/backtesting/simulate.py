@@ -10,7 +10,7 @@ from typing import Any
 import backtrader as bt
 
 from foretrade.engine.compat.cerebro import Cerebro
-from foretrade.engine.compat.feeds.bars_feed import feed_for
+from foretrade.engine.compat.feeds.bars_feed import BareFeed, feed_for
 from foretrade.engine.compat.run import Run
 from foretrade.engine.core.collector import collector_slowed
 from foretrade.engine.core.config import BrokerConfig, RiskConfig
@@ -20,8 +20,14 @@ from foretrade.feeds.bars import Bars
 from foretrade.feeds.progress import Progress
 
 
-def cerebro_for(bars: list[Bars], broker: BrokerConfig, risk: RiskConfig | None = None) -> Cerebro:
+def cerebro_for(
+    bars: list[Bars], broker: BrokerConfig, risk: RiskConfig | None = None, only_for: Any = None
+) -> Cerebro:
+    """`only_for` is the one strategy class that it is to run, on bars that will not grow."""
     cerebro = Cerebro()
+    if only_for and only_for.__module__.startswith("foretrade.strategies"):
+        # backtrader needs one feed as the strategy's clock.
+        bars, cerebro.bare_feeds, cerebro.p.stdstats = bars[:1], [*map(BareFeed, bars[1:])], False
     cerebro.keeps_orders = False
     cerebro.broker.configure(broker, risk)
     for one in bars:
@@ -42,7 +48,7 @@ def simulate(
     deposits: Deposits = (),
 ) -> Simulation:
     """Bars that are known before `start` only warm the strategy up, and none after `end` shows."""
-    cerebro = cerebro_for(bars, broker, risk)
+    cerebro = cerebro_for(bars, broker, risk, strategy)
     run = cerebro.open_run([(strategy, (), params)], start)
     for time, amount in deposits:
         run.broker.schedule.at(time, partial(run.broker.deposits.due.append, amount))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from itertools import count, product
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import backtrader as bt
 
 from foretrade.engine.compat.broker import BacktraderBroker
+from foretrade.engine.compat.feeds.bars_feed import BareFeed
 from foretrade.engine.compat.feeds.loading import LoadedFeeds
 from foretrade.engine.compat.feeds.reading import changed
 from foretrade.engine.compat.feeds.zones import localizing
@@ -36,6 +37,8 @@ class Cerebro(bt.Cerebro):
     current_run: Run | None = None
     keeps_orders = True
     """Whether `broker.orders` and the observers know the orders of a strategy that never looks."""
+    bare_feeds: Sequence[BareFeed] = ()
+    """More symbols after `datas`, for a built-in strategy on bars that do not grow."""
     _feeds: LoadedFeeds | None = None
     _results: Generator[list[Any], None, None] | None = None
 
@@ -136,7 +139,8 @@ class Cerebro(bt.Cerebro):
         self._init_stcount()
         if self.p.cheat_on_open and self.p.broker_coo:
             self.broker.set_coo(True)
-        return Run(self, self._feeds or LoadedFeeds(self.datas), entries, start, growing)
+        feeds = self._feeds or LoadedFeeds(self.datas, self.bare_feeds)
+        return Run(self, feeds, entries, start, growing)
 
     def _own_timers(self) -> list[Any]:
         return [timer for timer in self._pretimers if timer.p.owner is self]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,13 @@ class CoreRouter(Router):
     @property
     def fills_at_once(self) -> bool:
         return self._sizer.fills_from_book
+
+    def feeds(self) -> list[Any]:
+        return [tape.data for tape in cast(Any, self._core.timeline.tapes)]
+
+    def last_close(self, number: int) -> float:
+        tape = self._instruments[number].tape
+        return tape.close[tape.cursor.index]
 
     def position(self, number: int) -> Position:
         return self._core.ledger.owned[self._owner][number]

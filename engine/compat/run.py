@@ -62,7 +62,7 @@ class Run:
         self._replays: list[Replay] = []
         cerebro.current_run = self
         try:
-            for tape in self.tapes:
+            for tape in self.tapes[: len(cerebro.datas)]:
                 self._seal_feed(tape)
             self._drivers = self._start_strategies(entries)
         except BaseException:

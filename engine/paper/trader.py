@@ -119,7 +119,7 @@ class Trader:
                 orders = {one.instrument.number: one for one in entries if not one.forced}
                 for lane in self.planned.lanes:
                     if lane.entered is None and lane.position.size:
-                        lane.entered = opened_on.get(lane.data._name)
+                        lane.entered = opened_on.get(lane.symbol)
                     if not is_own and (order := orders.get(lane.number)):
                         lane.order, lane.side = order, 0 if order.reduce_only else order.side
             self.run.prepare()

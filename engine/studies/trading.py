@@ -207,7 +207,7 @@ class SpanTrader:
             bars, entry = self._bars, plan.entry
             with runner.strategy(plan, bars, request.series, request.code, contexts[key]) as built:
                 yield
-                cerebro = cerebro_for(bars, entry.broker, entry.risk)
+                cerebro = cerebro_for(bars, entry.broker, entry.risk, built[0])
                 yield
                 start = entry.first_decision(bars, self._start)
                 run = cerebro.open_run([(built[0], (), built[1])], start)

@@ -25,7 +25,8 @@ class Reinvestment:
 
     def order(self, lane: Lane) -> bool:
         """Add what the position's cash pays for, if anything. The rest waits for the next."""
-        lane.was_paid, price = False, lane.data.close[0] * self._router.multiplier(lane.number)
+        price = self._router.last_close(lane.number) * self._router.multiplier(lane.number)
+        lane.was_paid = False
         label, lane.has_deposit = "deposit" if lane.has_deposit else "dividend", False
         if not lane.position.size or price <= 0:
             return False

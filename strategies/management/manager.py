@@ -224,7 +224,7 @@ class TradeManager:
 
     def state(self) -> dict[str, Any]:
         trades = {
-            lane.data._name: asdict(trade) | {"has_slot": lane.number in self._slots}
+            lane.symbol: asdict(trade) | {"has_slot": lane.number in self._slots}
             for lane, trade in zip(self._lanes, self._trades, strict=True)
         }
         return {"trades": trades, "problems": dict(self._problems.counts)}
@@ -232,7 +232,7 @@ class TradeManager:
     def restore(self, state: Mapping[str, Any]) -> None:
         """A position may have been opened under other settings, which kept less about it."""
         for lane in self._lanes:
-            saved = dict(state.get("trades", {}).get(lane.data._name, {}))
+            saved = dict(state.get("trades", {}).get(lane.symbol, {}))
             if saved.pop("has_slot", False) or (_is_open(lane) and lane.side):
                 self._slots.add(lane.number)
             if not saved and lane.position.size:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import deque
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from math import nan
 from typing import Any
@@ -15,7 +16,7 @@ import pandas as pd
 
 from foretrade.engine.compat.feeds.feed_tape import FeedTape, float_dates
 from foretrade.engine.core.tape import append, borrowed
-from foretrade.feeds.bars import AS_TRADED, DAY, DIVIDEND_IN_PRICE, RAW_CLOSE, Bars
+from foretrade.feeds.bars import AS_TRADED, DAY, DIVIDEND_IN_PRICE, OHLCV, RAW_CLOSE, Bars
 from foretrade.feeds.time.clock import EPOCH_ORDINAL
 from foretrade.feeds.time.periods import closes_of
 from foretrade.strategies.history import HoldsBars
@@ -39,6 +40,61 @@ def _dates_of(bars: Bars) -> tuple[Any, Any, Any]:
     return _DATES[bars]
 
 
+def _borrowed(bars: Bars, names: Iterable[str]) -> dict[str, Any]:
+    dates, _, blank = _dates_of(bars.same_times_as or bars)
+    columns = bars.columns | {"datetime": dates}
+    return {name: borrowed(columns.get(name, blank), "d") for name in names}
+
+
+def _tape(data: Any, bars: Bars, arrays: Mapping[str, Any]) -> FeedTape:
+    tape = FeedTape(data, arrays, bars.index.tz)
+    tape.length, tape.spec = bars.timeframe.value, bars.instrument
+    tape.lacks_opens, tape.is_adjusted = bars.lacks_opens, bars.prices == "adjusted"
+    return tape
+
+
+def _shared_tape(data: Any, bars: Bars, arrays: Mapping[str, Any]) -> FeedTape:
+    tape, (_, days, _) = _tape(data, bars, arrays), _dates_of(bars.same_times_as or bars)
+    tape.borrow_times(bars.stamps, bars.opens_at, bars.known_at, days)
+    _add_events(tape, bars, bars.columns, 0)
+    return tape
+
+
+def _add_events(tape: FeedTape, bars: Bars, columns: dict[str, Any], loaded: int) -> None:
+    """The funding, splits and dividends of the bars after those that were `loaded`."""
+    if bars.terms:
+        tape.take_terms(bars.terms, closes_of(bars)[loaded:])
+    if bars.prices == "raw" and "split" in columns:
+        splits, dividends = columns["split"], columns["dividend"]
+        for row in np.flatnonzero((splits != 1) | (dividends != 0)).tolist():
+            tape.actions[loaded + row] = (float(splits[row]), float(dividends[row]))
+    elif bars.prices == "adjusted" and columns.keys() >= set(AS_TRADED):
+        append(tape.shares_per_unit, np.nan_to_num(columns["close"] / columns[RAW_CLOSE], nan=1))
+        dividends = columns[DIVIDEND_IN_PRICE] * columns["close"]
+        for row in np.flatnonzero(dividends > 0).tolist():
+            tape.dividends_in_price[loaded + row] = float(dividends[row])
+
+
+class BareFeed(HoldsBars):
+    """All that the built-in strategies ask of a feed. Lines take three times as long to set up."""
+
+    def __init__(self, bars: Bars) -> None:
+        self._bars, self._name = bars, bars.symbol
+
+    def load_tape(self) -> FeedTape:
+        self.tape = _shared_tape(self, self._bars, _borrowed(self._bars, (*OHLCV, "datetime")))
+        return self.tape
+
+    def __len__(self) -> int:
+        return self.tape.cursor.index + 1
+
+    def buflen(self) -> int:
+        return len(self.tape)
+
+    def loaded_bars(self) -> Bars:
+        return self._bars
+
+
 class BarsFeed(bt.feed.DataBase, HoldsBars):
     """A feed that loads all its bars at once and, in a paper account, takes more as they close."""
 
@@ -51,24 +107,20 @@ class BarsFeed(bt.feed.DataBase, HoldsBars):
         if self._started:
             self.reset()
         self._start()
+        self._tz = bars.index.tz
+        self.lines.datetime._settz(self._tz)
         lines = dict(zip(self.getlinealiases(), self.lines.lines, strict=True))
         if shared:
-            dates, days, blank = _dates_of(bars.same_times_as or bars)
+            arrays = _borrowed(bars, lines)
             for name, line in lines.items():
-                line.array = borrowed(bars.columns.get(name, blank), "d")
-            lines["datetime"].array = borrowed(dates, "d")
-        self.tape = tape = FeedTape(self, bars.index.tz)
-        self._tz = tape.zone
-        self.lines.datetime._settz(self._tz)
-        tape.length, tape.spec = bars.timeframe.value, bars.instrument
-        tape.lacks_opens, tape.is_adjusted = bars.lacks_opens, bars.prices == "adjusted"
-        if shared:
-            tape.borrow_times(bars.stamps, bars.opens_at, bars.known_at, days)
-            self._add_events(bars, bars.columns, 0)
+                line.array = arrays[name]
+            self.tape = _shared_tape(self, bars, arrays)
         else:
-            self._columns = {name: line.array for name, line in lines.items() if name != "datetime"}
+            self._columns = {name: line.array for name, line in lines.items()}
+            self.tape = _tape(self, bars, self._columns)
+            del self._columns["datetime"]
             self.grow(bars)
-        return tape
+        return self.tape
 
     def grow(self, bars: Bars) -> None:
         """Take `bars`, which begin with those already loaded."""
@@ -82,24 +134,7 @@ class BarsFeed(bt.feed.DataBase, HoldsBars):
         tape.add_times(
             stamps, recent.opens_at[first:], bars.known_at[loaded:], recent.sessions[first:]
         )
-        self._add_events(bars, columns, loaded)
-
-    def _add_events(self, bars: Bars, columns: dict[str, Any], loaded: int) -> None:
-        """The funding, splits and dividends of the bars after those that were `loaded`."""
-        tape = self.tape
-        if bars.terms:
-            tape.take_terms(bars.terms, closes_of(bars)[loaded:])
-        if bars.prices == "raw" and "split" in columns:
-            splits, dividends = columns["split"], columns["dividend"]
-            for row in np.flatnonzero((splits != 1) | (dividends != 0)).tolist():
-                tape.actions[loaded + row] = (float(splits[row]), float(dividends[row]))
-        elif bars.prices == "adjusted" and columns.keys() >= set(AS_TRADED):
-            append(
-                tape.shares_per_unit, np.nan_to_num(columns["close"] / columns[RAW_CLOSE], nan=1)
-            )
-            dividends = columns[DIVIDEND_IN_PRICE] * columns["close"]
-            for row in np.flatnonzero(dividends > 0).tolist():
-                tape.dividends_in_price[loaded + row] = float(dividends[row])
+        _add_events(tape, bars, columns, loaded)
 
     def loaded_bars(self) -> Bars:
         return self._bars

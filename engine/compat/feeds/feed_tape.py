@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import tzinfo
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foretrade.engine.core.tape import Cursor, Tape, append
+from foretrade.feeds.bars import OHLCV
 from foretrade.feeds.time.clock import DAY_NS, EPOCH_ORDINAL, Times
 
 
@@ -23,11 +25,9 @@ def name_of(data: Any) -> str:
 
 
 class FeedTape(Tape):
-    def __init__(self, data: Any, zone: tzinfo | None = None) -> None:
-        lines = data.lines
-        prices = lines.open, lines.high, lines.low, lines.close, lines.volume
-        super().__init__(name_of(data), [line.array for line in prices], zone)
-        self.data, self.dates = data, lines.datetime.array
+    def __init__(self, data: Any, arrays: Mapping[str, Any], zone: tzinfo | None = None) -> None:
+        super().__init__(name_of(data), [arrays[name] for name in OHLCV], zone)
+        self.data, self.dates = data, arrays["datetime"]
         self.forming: tuple[Times, dict[str, NDArray[np.float64]]] | None = None
         """For a replayed feed: which of its bars each of the tape's is part of, and that so far."""
         self.replay_cursor: Cursor | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from math import inf
@@ -11,13 +12,13 @@ import numpy as np
 from backtrader.resamplerfilter import Replayer, Resampler
 
 from foretrade.engine.compat.differences import REPAIRED, Kind
-from foretrade.engine.compat.feeds.bars_feed import BarsFeed
+from foretrade.engine.compat.feeds.bars_feed import BareFeed, BarsFeed
 from foretrade.engine.compat.feeds.feed_tape import FeedTape, float_dates, name_of
 from foretrade.engine.compat.feeds.periods import replayed, resampled
 from foretrade.engine.compat.feeds.reading import changed, lines_as_columns, read_feed
 from foretrade.engine.compat.feeds.rows import Rows, cleaned
 from foretrade.engine.core.tape import append
-from foretrade.feeds.bars import PRICES
+from foretrade.feeds.bars import OHLCV, PRICES
 from foretrade.feeds.errors import UserError
 from foretrade.feeds.time.clock import DAY_NS, EPOCH_ORDINAL, Times, from_wall_clock, rising
 
@@ -25,10 +26,10 @@ from foretrade.feeds.time.clock import DAY_NS, EPOCH_ORDINAL, Times, from_wall_c
 class LoadedFeeds:
     """The bars of a Cerebro's feeds, read once for any number of runs."""
 
-    def __init__(self, datas: list[Any]) -> None:
+    def __init__(self, datas: list[Any], bare: Sequence[BareFeed] = ()) -> None:
         if len(set(map(id, datas))) < len(datas):
             raise UserError("a feed was added twice: add its `clone()` the second time")
-        self._datas = datas
+        self._datas, self._bare = datas, bare
         self._read: dict[int, Rows] = {}
         self.statuses: list[tuple[int, Any, Any]] = []
         """The feeds' notifications, each with the time at which it is due and its feed."""
@@ -51,6 +52,7 @@ class LoadedFeeds:
             _tape(data, rows[place]) if place in rows else data.load_tape(shared)
             for place, data in enumerate(self._datas)
         ]
+        tapes += (one.load_tape() for one in self._bare)
         shortest = min((tape.length for tape in tapes), default=0)
         for tape in tapes:
             from_exchange = tape.spec and tape.spec.from_exchange
@@ -190,7 +192,7 @@ def _tape(data: Any, rows: Rows) -> FeedTape:
     for alias, line in zip(data.getlinealiases(), data.lines.lines, strict=False):
         if alias in rows.columns:
             append(line.array, rows.columns[alias])
-    tape = FeedTape(data)
+    tape = FeedTape(data, {name: getattr(data.lines, name).array for name in (*OHLCV, "datetime")})
     tape.length, tape.forming, tape.arrives_late = rows.length, rows.forming, rows.is_resampled
     tape.fault = rows.fault
     tape.unpriced = frozenset(np.flatnonzero(~rows.priced).tolist())

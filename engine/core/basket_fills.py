@@ -30,7 +30,7 @@ from foretrade.engine.core.order import (
 )
 from foretrade.engine.core.order_manager import OrderManager
 from foretrade.engine.core.quotes import Numbers, Quotes
-from foretrade.engine.core.rebalance import SHRUNK, shrunk
+from foretrade.engine.core.rebalance import GROSS, NET, SHRUNK, shrunk
 from foretrade.engine.core.timeline import Timeline
 
 
@@ -140,23 +140,23 @@ class BasketExecution:
         if reverses := np.count_nonzero(wanted * closing):
             wanted = add_all(np.abs(basket.changes), -closing)
         is_long = buying | (wanted == 0)
-        has_shorts = np.count_nonzero(is_long) < len(is_long)
         buying_at = prices * buying
-        selling_at = prices - buying_at
-        fixed = -(closing @ buying_at * terms.short + closing @ selling_at * terms.long)
-        for_a_unit = terms.long[:, None] * buying_at
-        if has_shorts:
-            for_a_unit += terms.short[:, None] * selling_at
-        if terms.flat_rates is not None:
-            fees = prices * term_of(terms.flat_rates, basket.numbers)
-            fixed, for_a_unit = fixed + closing @ fees, for_a_unit + fees
+        selling_at, (long, short) = prices - buying_at, terms.margins
+        covered, sold = float(closing.dot(buying_at)), float(closing.dot(selling_at))
+        rates = terms.flat_rates
+        fees = None if rates is None else prices * term_of(rates, basket.numbers)
 
-        def uses(opening: Floats) -> Floats:
-            total = for_a_unit @ opening + fixed
-            if terms.flat_rates is None:
+        def uses(opening: Floats) -> list[float]:
+            longs, shorts = (
+                float(opening.dot(buying_at)) - sold,
+                float(opening.dot(selling_at)) - covered,
+            )
+            if fees is None:
                 charges = self._charges(basket.numbers, buying, closing + opening, prices)
-                total += sum(amounts.sum() for *_, amounts in charges)
-            return total
+                paid = float(sum(amounts.sum() for *_, amounts in charges))
+            else:
+                paid = float((closing + opening).dot(fees))
+            return [longs * long[at] + shorts * short[at] + paid for at in (NET, GROSS)]
 
         opening = shrunk(self._margin, wanted, term_of(terms.lots, basket.numbers), uses, is_long)
         if opening is wanted:

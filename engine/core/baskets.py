@@ -63,9 +63,8 @@ class BasketTerms(NamedTuple):
     ticks: Any
     flat_rates: Any
     """None if the first instrument's rules give everyone's charges."""
-    long: Floats
-    short: Floats
-    """Like `long`, what one unit of value counts towards the margin model's two limits."""
+    margins: tuple[tuple[float, float], tuple[float, float]]
+    """What a long's unit of value, and a short's, counts towards the margin model's two limits."""
 
 
 def _one_or_each(values: list[float]) -> Any:
@@ -100,8 +99,7 @@ def _terms_of(instruments: list[Instrument]) -> BasketTerms | None:
         _one_or_each([one.lot for one in instruments]),
         _one_or_each([one.tick for one in instruments]),
         _one_or_each(rates) if is_flat else None,
-        np.array(first.margins(1, 1)),
-        np.array(first.margins(-1, 1)),
+        (first.margins(1, 1), first.margins(-1, 1)),
     )
 
 
@@ -216,7 +214,7 @@ class Baskets:
         if has_lots:
             if not in_units:
                 values, closes = values * (lots > 0), closes * (lots > 0)
-            idle = np.maximum(np.abs(wanted) - np.abs(held + changes), 0) @ closes
+            idle = np.maximum(np.abs(wanted) - np.abs(held + changes), 0).dot(closes)
             self._log.lot_rounding.add(float(np.abs(values).sum()), float(idle))
         if len(rows := changes.nonzero()[0]):
             first = self._orders.last_ref + 1

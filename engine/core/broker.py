@@ -213,7 +213,7 @@ class Broker:
 
     def open_orders(self) -> list[Order]:
         self._baskets.unpack()
-        return self.orders.open_orders()
+        return self.orders.open_orders() if self.orders.working else []
 
     def deposit(self, amount: float) -> None:
         """Pay in, or with a negative amount take out."""

@@ -140,6 +140,11 @@ class EventColumns:
         rows = numbers.argsort(kind="stable")[np.count_nonzero(numbers < 0) :]
         return rows, numbers[rows]
 
+    @cached_property
+    def positions(self) -> NDArray[np.float64]:
+        """The column `position`, in the sequence of `by_instrument`."""
+        return np.asarray(self["position"][self.by_instrument[0]])
+
     def packed(self) -> Rows:
         rows = np.empty(len(self), self.dtype)
         for name in self.dtype.names:

@@ -24,9 +24,9 @@ class Quotes:
         self._cursors = [tape.cursor for tape in self._tapes]
         self._columns: dict[str, list[NDArray[Any]]] = {}
         self._windows: dict[str, NDArray[Any]] = {}
-        """By name, the tapes' next bars end to end. Each one's bar 0 would be at `_starts`."""
         self._step, self._window_ends = -2, -1
         self._bars = self._firsts = self._starts = np.zeros(len(self._tapes), np.intp)
+        """A window has each tape's bars from `_firsts` on, and would have bar 0 at `_starts`."""
 
     def bars(self, numbers: Numbers | slice) -> Any:
         """Each tape's latest bar, or -1. One number if they are in step."""
@@ -39,15 +39,22 @@ class Quotes:
 
     def latest(self, name: str, numbers: Numbers | slice = slice(None)) -> Any:
         """A member of `Tape` at those bars. It means nothing for a tape that has not begun."""
-        if self._timeline.clock.index >= self._window_ends:
+        timeline = self._timeline
+        if (step := timeline.clock.index) >= self._window_ends:
             self._move_window()
         if (window := self._windows.get(name)) is None:
-            if name not in self._columns:
-                self._columns[name] = [_column(tape, name) for tape in self._tapes]
-            pairs = zip(self._columns[name], self._firsts.tolist(), strict=True)
-            parts = [column[first : first + _WINDOW] for column, first in pairs]
-            window = self._windows[name] = np.concatenate(parts)
+            window = self._windows[name] = self._window(name)
+        if timeline.in_step:
+            return window[step - self._window_ends + _WINDOW][numbers]
         return window[self._starts[numbers] + self.bars(numbers)]
+
+    def _window(self, name: str) -> NDArray[Any]:
+        """The tapes' next bars end to end or, if they are in step, with a row for each step."""
+        if name not in self._columns:
+            self._columns[name] = [_column(tape, name) for tape in self._tapes]
+        pairs = zip(self._columns[name], self._firsts.tolist(), strict=True)
+        window = np.concatenate([column[first : first + _WINDOW] for column, first in pairs])
+        return window.reshape(len(self._tapes), -1).T.copy() if self._timeline.in_step else window
 
     def _move_window(self) -> None:
         lengths = np.array(list(map(len, self._tapes)))

@@ -34,15 +34,15 @@ def shrunk(
     margin: MarginModel, opening: Floats, lots: Any, uses: Any, is_long: NDArray[np.bool_]
 ) -> Floats:
     """The openings that fit. `uses` gives what some would take of the margin model's two limits."""
-    free = margin.limits(has_shorts=not is_long.all())
+    free = margin.limits(has_shorts=bool(np.count_nonzero(~is_long)))
     rounding, spares_shorts = len(opening) / GRAINS, False
     while np.count_nonzero(opening):
-        need = uses(opening).tolist()
+        need = uses(opening)
         if not (over := [limit for limit in (NET, GROSS) if need[limit] > free[limit]]):
             break
         spares_shorts = spares_shorts and GROSS not in over and bool(opening[is_long].any())
         spared = opening * ~is_long if spares_shorts else np.zeros(len(opening))
-        base = uses(spared).tolist()
+        base = uses(spared)
         rooms = [(free[at] - rounding - base[at], need[at] - base[at]) for at in over]
         share = min(room / rest if rest > 0 else 0.0 for room, rest in rooms)
         share = share if share >= _SMALLEST_SHARE else 0.0

@@ -69,9 +69,10 @@ def holdings(
     broker: Broker, events: EventColumns, steps: Steps, length: int
 ) -> Iterator[tuple[Instrument, Floats, Floats]]:
     """Each instrument that was held, with its position's value and notional at each step."""
-    rows, numbers = events.by_instrument
+    (rows, numbers), positions = events.by_instrument, events.positions
     if (is_flow := events["kind"] == CASH_FLOW).any():
-        rows, numbers = rows[is_kept := ~is_flow[rows]], numbers[is_kept]
+        is_kept = ~is_flow[rows]
+        rows, numbers, positions = rows[is_kept], numbers[is_kept], positions[is_kept]
     edges = numbers.searchsorted(np.arange(len(broker.instruments) + 1, dtype=np.int32)).tolist()
     column, steps = cache(events[rows].__getitem__), steps[rows]
     for instrument, (start, stop) in zip(broker.instruments, pairwise(edges), strict=True):
@@ -81,7 +82,7 @@ def holdings(
         marks = _marks(instrument, length)
         if broker.timeline.has_longer_bars:
             marks = _with_early_opens(marks, instrument, steps[own], column("bar")[own])
-        quantity = _carried(steps[own], column("position")[own], 0.0, length)
+        quantity = _carried(steps[own], positions[own], 0.0, length)
         value = notional = quantity * marks
         if instrument.is_contract or instrument.tape.terms:
             multiplier = np.nan_to_num(

@@ -29,12 +29,12 @@ class Trades:
     def __init__(self, broker: Broker, events: EventColumns) -> None:
         self._broker, self._events, instruments = broker, events, broker.instruments
         self._rows, self._number = rows, number = events.by_instrument
-        position, least = events["position"], np.array([one.closing_lot for one in instruments])
+        position, least = events.positions, np.array([one.closing_lot for one in instruments])
         side = (position > 0).view(np.int8) - (position < 0).view(np.int8)
         most = least.max(initial=0)
         small = np.flatnonzero((position < most) & (position > -most) & (side != 0))
-        side[small] *= np.abs(position[small]) >= least[events[small]["instrument"]]
-        side, kind = side[rows], self._column("kind")
+        side[small] *= np.abs(position[small]) >= least[number[small]]
+        kind = self._column("kind")
         self._is_fill, self._is_split = kind == FILL, kind == SPLIT
         is_first = np.append(True, number[1:] != number[:-1])[: len(rows)]
         if (is_flow := kind == CASH_FLOW).any():

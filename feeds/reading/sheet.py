@@ -61,8 +61,9 @@ class Sheet:
         if isinstance(index, pd.RangeIndex) and not (index.name or looks_like_stamp(index.start)):
             index = None
         lender = frame.copy(deep=False)
-        columns = [_cells_of(column, lender) for _, column in lender.items()]
-        return cls(frame.columns.tolist(), columns, origin, symbol, index)
+        named = list(lender.items())
+        columns = [_cells_of(column, lender) for _, column in named]
+        return cls([label for label, _ in named], columns, origin, symbol, index)
 
     def error(self, row: int, cause: str) -> DataError:
         place = f"line {self.line_of(row)}" if self.line_of else f"row {row + 1}"

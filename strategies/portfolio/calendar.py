@@ -55,6 +55,8 @@ class Calendar:
             | (np.maximum.accumulate(stamps) == self.stamps[self.bars])
         )
         """The rows that complete a bar, or bring a late symbol's part of it."""
+        self._everyone = np.ones(len(panel.bars), bool)
+        self._everyone.flags.writeable = False
         self._periods: dict[tuple[int | str, int], NDArray[np.int64]] = {}
 
     def next_period(self, rebalance: int | str, started: int, stamp: int) -> int:
@@ -95,10 +97,12 @@ class Calendar:
 
     def current(self, row: int) -> Flags:
         """The symbols that have the row's bar."""
-        return self._ages[row] <= 0
+        return self._everyone if self.is_whole[row] else self._ages[row] <= 0
 
     def listed(self, row: int) -> Flags:
         """The symbols that have had a bar recently enough to be trading still."""
+        if self.is_whole[row]:
+            return self._everyone
         return self._ages[row] <= self._longest_ages[self.bars[row]]
 
     @cached_property

@@ -136,7 +136,7 @@ class PortfolioStrategy(RebalancingStrategy):
         is_ordered = self.calendar.listed(row)
         if band := self.portfolio.band:
             held = self.held_weights()
-            is_ordered &= (np.abs(weights - held) > band) | (weights * held <= 0)
+            is_ordered = is_ordered & ((np.abs(weights - held) > band) | (weights * held <= 0))
         self.trade_to(np.where(is_ordered, weights, np.nan))
 
     def _tell(self, events: set[str], stamp: int) -> None:

@@ -13,7 +13,7 @@ from foretrade.feeds.bars import Bars
 from foretrade.feeds.time.clock import DAY_NS, Times
 from foretrade.strategies.expressions.nodes import Values
 from foretrade.strategies.history import history_of
-from foretrade.strategies.planned import Lane
+from foretrade.strategies.planned import Asset
 from foretrade.strategies.routing import Order
 from foretrade.strategies.signal import Flags, Signals, SignalStrategy
 
@@ -54,15 +54,15 @@ class BuyAndHold(AlwaysLong):
     def __init__(self) -> None:
         super().__init__()
         self._step = -1
-        self._index = np.full(len(self.lanes), np.nan)
+        self._index = np.full(len(self.assets), np.nan)
         """The index's holdings, in units of each symbol's price with dividends carried forward."""
-        self._left_after = np.zeros(len(self.lanes), np.intp)
+        self._left_after = np.zeros(len(self.assets), np.intp)
         """For a symbol outside the index, whose units are NaN, its bars when it left."""
         self._cash_seen = self._equity = 0.0
         self._months_seen = self._fundings_seen = 0
 
     def state(self) -> dict[str, Any]:
-        names = [lane.symbol for lane in self.lanes]
+        names = [asset.symbol for asset in self.assets]
         rows = list(zip(names, self._index.tolist(), self._left_after.tolist(), strict=True))
         index = {
             "units": {name: units for name, units, _ in rows if not isnan(units)},
@@ -76,14 +76,14 @@ class BuyAndHold(AlwaysLong):
         super().restore(state, orders)
         index = state.get(_INDEX, {})
         self._cash_seen, self._equity, self._months_seen = index.get("seen", (0.0, 0.0, 0))
-        for lane in self.lanes:
-            units = index.get("units", {}).get(lane.symbol)
-            if not index and lane.position.size > 0:
-                closes = history_of(lane.data).continuous["close"]
-                value = lane.position.size * self.router.last_close(lane.number)
-                units = value / closes.iloc[len(lane.data) - 1]
-            self._index[lane.number] = np.nan if units is None else units
-            self._left_after[lane.number] = index.get("unlisted", {}).get(lane.symbol, 0)
+        for asset in self.assets:
+            units = index.get("units", {}).get(asset.symbol)
+            if not index and asset.position.size > 0:
+                closes = history_of(asset.data).continuous["close"]
+                value = asset.position.size * self.router.last_close(asset.number)
+                units = value / closes.iloc[len(asset.data) - 1]
+            self._index[asset.number] = np.nan if units is None else units
+            self._left_after[asset.number] = index.get("unlisted", {}).get(asset.symbol, 0)
 
     def note_resume(self) -> None:
         self._cash_seen = 0.0  # so that the cash of refused orders is invested
@@ -119,11 +119,11 @@ class BuyAndHold(AlwaysLong):
                 wakes[number] = np.union1d(wakes[number], paid)
         return wakes
 
-    def act(self, lane: Lane, bar: int) -> bool:
+    def act(self, asset: Asset, bar: int) -> bool:
         if self._step == len(self):
             return False
         self._step = len(self)
-        return self._invest(int(self._bars[lane.number].known_at[bar]))
+        return self._invest(int(self._bars[asset.number].known_at[bar]))
 
     def _invest(self, now: int) -> bool:
         """True asks to see the next bar too."""

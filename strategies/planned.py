@@ -21,8 +21,8 @@ BarOf = Callable[[int], int | None]
 """For a symbol's number, the bar that has just closed, if it has one."""
 
 
-class Lane:
-    """The strategy's dealings in one symbol."""
+class Asset:
+    """One symbol, with the strategy's position, order and signals in it."""
 
     __slots__ = (
         *("barred", "codes", "data", "dividends", "entered", "has_deposit", "number"),
@@ -86,7 +86,7 @@ class PlannedStrategy(bt.Strategy):
     def __init__(self) -> None:
         self.router: Router = router_for(self, {"open": False, "close": True}[self.p.fill])
         feeds = enumerate(self.router.feeds())
-        self.lanes = [Lane(number, data, self.router.position(number)) for number, data in feeds]
+        self.assets = [Asset(number, data, self.router.position(number)) for number, data in feeds]
         self._planned: dict[int, int] = {}
         self.notes: list[str] = []
         self.first_ready: int | None = None
@@ -104,23 +104,23 @@ class PlannedStrategy(bt.Strategy):
 
     def next(self) -> None:
         """Every bar, for a Cerebro that skips none."""
-        fresh = [lane for lane in self.lanes if len(lane.data) > lane.seen]
-        if any(len(lane.data) > self._planned.get(lane.number, 0) for lane in fresh):
+        fresh = [asset for asset in self.assets if len(asset.data) > asset.seen]
+        if any(len(asset.data) > self._planned.get(asset.number, 0) for asset in fresh):
             self.catch_up()
-        for lane in fresh:
-            lane.seen = len(lane.data)
-            self.act(lane, lane.seen - 1)
+        for asset in fresh:
+            asset.seen = len(asset.data)
+            self.act(asset, asset.seen - 1)
         if self.chooses:
-            self.choose({lane.number: lane.seen - 1 for lane in fresh}.get)
+            self.choose({asset.number: asset.seen - 1 for asset in fresh}.get)
         step, steps = len(self) - 1, self.account_steps
         if steps.searchsorted(step) < steps.searchsorted(step, "right"):
             self.act_on_account(step)
 
     def catch_up(self) -> list[NDArray[np.intp]]:
-        self._planned = {lane.number: lane.data.buflen() for lane in self.lanes}
+        self._planned = {asset.number: asset.data.buflen() for asset in self.assets}
         return self.plan()
 
-    def act(self, lane: Lane, bar: int) -> int:
+    def act(self, asset: Asset, bar: int) -> int:
         """Decide on one symbol's bar. It is also called when the symbol's orders fill or end.
 
         Returns after how many bars it must be called again, or 0.
@@ -141,7 +141,7 @@ class PlannedStrategy(bt.Strategy):
     def act_on_account(self, step: int) -> None:
         """Decide on all the symbols at once."""
 
-    def miss(self, lane: Lane, bar: int) -> None:
+    def miss(self, asset: Asset, bar: int) -> None:
         """A paper account was not there for this bar. `act` is called on the next."""
 
     def note_close(self, number: int) -> None:
@@ -152,21 +152,23 @@ class PlannedStrategy(bt.Strategy):
 
     def signals_entry(self, number: int, side: int) -> bool:
         """Whether the symbol's last bar calls for that side, though no order may follow."""
-        lane = self.lanes[number]
-        return bool(lane.codes and lane.codes[len(lane.data) - 1] & (ENTER if side > 0 else SHORT))
+        asset = self.assets[number]
+        return bool(
+            asset.codes and asset.codes[len(asset.data) - 1] & (ENTER if side > 0 else SHORT)
+        )
 
     def state(self) -> dict[str, Any]:
         """What it remembers of its own dealings, as data for JSON."""
         return {
-            lane.symbol: [lane.side, lane.entered, lane.order and lane.order.ref]
-            for lane in self.lanes
+            asset.symbol: [asset.side, asset.entered, asset.order and asset.order.ref]
+            for asset in self.assets
         }
 
     def restore(self, state: Mapping[str, Any], orders: Mapping[int, Order]) -> None:
         """Take up a `state`, with the open orders by their refs."""
-        for lane in self.lanes:
-            lane.side, lane.entered, ref = state.get(lane.symbol, (0, None, None))
-            lane.order = orders.get(ref)
+        for asset in self.assets:
+            asset.side, asset.entered, ref = state.get(asset.symbol, (0, None, None))
+            asset.order = orders.get(ref)
 
     def why_not_ready(self) -> str:
         return f"{type(self).__name__} needs more bars than there are before it can decide"

@@ -25,8 +25,8 @@ from foretrade.strategies.planned import (
     ENTER,
     EXIT,
     SHORT,
+    Asset,
     BarOf,
-    Lane,
     PlannedStrategy,
     RoundTrips,
 )
@@ -112,7 +112,7 @@ class SignalStrategy(PlannedStrategy):
         self.management = management = Management.of(self.p)
         management.check()
         size, exits = management.size, management.exits or Exits.model_construct()
-        self._reinvestment = Reinvestment(self.router, self.lanes, self.context.min_order)
+        self._reinvestment = Reinvestment(self.router, self.assets, self.context.min_order)
         if management.reinvest_dividends:
             self.router.follow_dividends(None if size and size.units else self._reinvestment.credit)
         if self.follows_deposits and not (size and size.units):
@@ -133,7 +133,7 @@ class SignalStrategy(PlannedStrategy):
             raise StrategyError(f"{message}has closed. Set `fill: open`.", ("entries",))
         self.chooses = management.max_positions is not None
         self._manager = TradeManager(
-            *(management, rules, self.router, self.lanes, self.notes),
+            *(management, rules, self.router, self.assets, self.notes),
             leverage=self.context.leverage,
             even_share=self._even,
             reinvestment=self._reinvestment,
@@ -146,22 +146,22 @@ class SignalStrategy(PlannedStrategy):
 
     def first_new_bars(self, bars: list[Bars]) -> list[int]:
         """For `Signals.first`, so that a live bar does not cost the account's whole past."""
-        done = [len(lane.codes) for lane in self.lanes]
+        done = [len(asset.codes) for asset in self.assets]
         is_live = max(done) >= LEAST_BARS_KEPT and sum(map(len, bars)) > sum(done)
         return [max(count - 1, 0) * is_live for count in done]
 
     def plan(self) -> list[NDArray[np.intp]]:
         """Compute the signals, and return each symbol's bars on which a new one appears."""
-        histories = [history_of(lane.data) for lane in self.lanes]
+        histories = [history_of(asset.data) for asset in self.assets]
         computed, changes, ready = self.compute(histories), [], []
         if self._manager:
             warm = self._manager.plan(self.scopes or Panel(histories, self.context).scopes)
             pairs = zip(computed, warm, strict=True)
             computed = [replace(one, ready=max(one.ready, first)) for one, first in pairs]
         self.scopes = None
-        for lane, bars, signals in zip(self.lanes, histories, computed, strict=True):
+        for asset, bars, signals in zip(self.assets, histories, computed, strict=True):
             codes = signals.codes(self.p.short)
-            lane.codes[signals.first :] = codes.data
+            asset.codes[signals.first :] = codes.data
             codes[1:] *= codes[1:] != codes[:-1]
             changes.append(signals.first + (codes != 0).nonzero()[0])
             if signals.start < len(bars):
@@ -176,7 +176,7 @@ class SignalStrategy(PlannedStrategy):
         return super().why_not_ready()
 
     def decisions(self) -> dict[tuple[int, str], NDArray[np.float64]]:
-        codes = (np.frombuffer(lane.codes, np.uint8) for lane in self.lanes)
+        codes = (np.frombuffer(asset.codes, np.uint8) for asset in self.assets)
         signals = {(number, "signal"): one.astype(float) for number, one in enumerate(codes)}
         return super().decisions() | signals | (self._manager.decisions() if self._manager else {})
 
@@ -186,116 +186,118 @@ class SignalStrategy(PlannedStrategy):
         return {"forecasters": named.latest() if named else {}, "scores": scores}
 
     def state(self) -> dict[str, Any]:
-        lanes = {
-            lane.symbol: [
-                self._missed.get(lane.number),
-                lane.dividends,
-                lane.was_paid,
-                lane.has_deposit,
+        assets = {
+            asset.symbol: [
+                self._missed.get(asset.number),
+                asset.dividends,
+                asset.was_paid,
+                asset.has_deposit,
             ]
-            for lane in self.lanes
+            for asset in self.assets
         }
-        own = {"lanes": lanes} | (self._manager.state() if self._manager else {})
+        own = {"lanes": assets} | (self._manager.state() if self._manager else {})
         return super().state() | {_OWN_STATE: own}
 
     def restore(self, state: Mapping[str, Any], orders: Mapping[int, Order]) -> None:
         super().restore(state, orders)
         own = state.get(_OWN_STATE, {})
-        for lane in self.lanes:
-            saved = own.get("lanes", {}).get(lane.symbol, (None, 0.0, False, False))
-            missed, lane.dividends, lane.was_paid, lane.has_deposit = saved
+        for asset in self.assets:
+            saved = own.get("lanes", {}).get(asset.symbol, (None, 0.0, False, False))
+            missed, asset.dividends, asset.was_paid, asset.has_deposit = saved
             if missed is not None:
-                self._missed[lane.number] = missed
+                self._missed[asset.number] = missed
         trades = own.get("trades", {}).values()
         if not self._manager and any(one["is_opening"] and one["expires"] for one in trades):
             self._manage(self.management, None)  # an entry from before a change has yet to expire
         if self._manager:
             self._manager.restore(own)
 
-    def miss(self, lane: Lane, bar: int) -> None:
-        self._missed[lane.number] = _followed_by(self._missed.get(lane.number, 0), lane.codes[bar])
+    def miss(self, asset: Asset, bar: int) -> None:
+        self._missed[asset.number] = _followed_by(
+            self._missed.get(asset.number, 0), asset.codes[bar]
+        )
         if self._manager:
-            self._manager.observe(lane, bar)
+            self._manager.observe(asset, bar)
 
     def choose(self, bar_of: BarOf) -> list[int]:
         return self._manager.choose(bar_of) if self._manager else []
 
-    def act(self, lane: Lane, bar: int) -> int:
-        code, size = lane.codes[bar], lane.position.size
-        if self._missed and lane.number in self._missed:
-            code = _followed_by(self._missed.pop(lane.number), code)
+    def act(self, asset: Asset, bar: int) -> int:
+        code, size = asset.codes[bar], asset.position.size
+        if self._missed and asset.number in self._missed:
+            code = _followed_by(self._missed.pop(asset.number), code)
         if self._manager:
-            return self._manager.act(lane, bar, code)
+            return self._manager.act(asset, bar, code)
         held = (size > 0) - (size < 0)
         is_timed = held and self._max_hold
         if not is_timed:
-            lane.entered = None
-            if not (code or lane.was_paid):
+            asset.entered = None
+            if not (code or asset.was_paid):
                 return 0
-        waiting = lane.order is not None and lane.order.alive()
-        side = wanted = lane.side if waiting else held
+        waiting = asset.order is not None and asset.order.alive()
+        side = wanted = asset.side if waiting else held
         if code & (EXIT if side > 0 else COVER):
             wanted = 0
         if not wanted:
             wanted = 1 if code & ENTER else -1 if code & SHORT else 0
         label, bars_left = "rule", 0
         if is_timed:
-            if lane.entered is None:
-                lane.entered = bar
-            bars_left = lane.entered + self._max_hold - 1 - bar
+            if asset.entered is None:
+                asset.entered = bar
+            bars_left = asset.entered + self._max_hold - 1 - bar
             if wanted == held and bars_left <= 0:
                 wanted, label = 0, "max_hold"
             elif wanted == -held:
-                lane.entered = None
+                asset.entered = None
             bars_left = max(bars_left, 1) if wanted == held else 0
         if wanted != side:
             if waiting:
-                self.router.cancel(lane.order)
-            lane.side = wanted
+                self.router.cancel(asset.order)
+            asset.side = wanted
             if wanted != held:
-                self._move(lane, wanted, label)
-        elif lane.was_paid and not waiting:
-            self._reinvestment.order(lane)
+                self._move(asset, wanted, label)
+        elif asset.was_paid and not waiting:
+            self._reinvestment.order(asset)
         return bars_left
 
     def round_trips(self, firsts: Sequence[int]) -> RoundTrips | None:
         if self._manager or self._distances or self._max_hold or self.p.short:
             return None
-        if type(self).act is not SignalStrategy.act or (self.lanes[1:] and not self._units):
+        if type(self).act is not SignalStrategy.act or (self.assets[1:] and not self._units):
             return None
         turns = []
-        for lane, first in zip(self.lanes, firsts, strict=True):
-            codes = np.frombuffer(lane.codes, np.uint8)[first:]
+        for asset, first in zip(self.assets, firsts, strict=True):
+            codes = np.frombuffer(asset.codes, np.uint8)[first:]
             bars = (codes != 0).nonzero()[0]
             is_long = np.concatenate(([False], codes[bars] == ENTER))
             turns.append(first + bars[is_long[1:] != is_long[:-1]])
         return RoundTrips(turns, self._units, self._share or self.context.leverage)
 
-    def _move(self, lane: Lane, side: int, label: str) -> None:
+    def _move(self, asset: Asset, side: int, label: str) -> None:
         distances = side and self._distances
         close = self.router.last_close
-        exits = exit_orders(close(lane.number), side, *distances) if distances else ()
-        if lane.dividends:
-            lane.dividends, lane.was_paid, lane.has_deposit = 0.0, False, False
+        exits = exit_orders(close(asset.number), side, *distances) if distances else ()
+        if asset.dividends:
+            asset.dividends, asset.was_paid, asset.has_deposit = 0.0, False, False
         if self._units or not side:
-            lane.order = self.router.to_size(lane.number, side * self._units, label, exits)
+            asset.order = self.router.to_size(asset.number, side * self._units, label, exits)
         else:
-            share = side * (self._share or self._even(lane))
-            lane.order = self.router.to_percent(lane.number, share, label, exits)
+            share = side * (self._share or self._even(asset))
+            asset.order = self.router.to_percent(asset.number, share, label, exits)
 
-    def _even(self, lane: Lane) -> float:
+    def _even(self, asset: Asset) -> float:
         """An even share of equity, unless that would take the cash that other symbols need."""
-        count = len(self.lanes)
+        count = len(self.assets)
         even = self.context.leverage / count
-        return even if count == 1 or lane.position.size else min(even, self._spare_share())
+        return even if count == 1 or asset.position.size else min(even, self._spare_share())
 
     def _spare_share(self) -> float:
         """The cash for each symbol that is not held, as a share of equity."""
         if self._spare[0] != len(self):
             equity, leverage = self.router.equity(), self.context.leverage
-            idle = sum(not lane.position.size for lane in self.lanes)
+            idle = sum(not asset.position.size for asset in self.assets)
             spare = self.router.uninvested() + (leverage - 1) * equity
             share = spare / equity / idle if equity > 0 else 0.0
             # A leftover buys nothing. The share is not zero, so that a refusal is recorded.
-            self._spare = len(self), share if share * len(self.lanes) >= 0.01 else 1e-30
+            self._spare = len(self), share if share * len(self.assets) >= 0.01 else 1e-30
         return self._spare[1]

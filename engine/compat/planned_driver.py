@@ -26,7 +26,7 @@ class PlannedDriver(Driver):
             overrides(strategy, name, PlannedStrategy) for name in ("prenext", "nextstart", "next")
         )
         self.can_skip = self.is_plain and is_unchanged and not strategy.analyzers
-        self._act, self._lanes = strategy.act, strategy.lanes  # slow to look up
+        self._act, self._assets = strategy.act, strategy.assets  # slow to look up
         self._choose = strategy.choose if strategy.chooses else None
         self._cursors = [tape.cursor for tape in self._timeline.tapes]
         self._steps, self._numbers = [maxsize], [0]
@@ -53,8 +53,8 @@ class PlannedDriver(Driver):
     def look_again(self) -> None:
         """Act on every symbol's next bar, as after a restore."""
         self._waiting.update(range(len(self._cursors)))
-        for lane, cursor in zip(self._lanes, self._cursors, strict=True):
-            lane.seen = cursor.index + 1
+        for asset, cursor in zip(self._assets, self._cursors, strict=True):
+            asset.seen = cursor.index + 1
 
     def _schedule(self, bars: list[Any]) -> None:
         now, own = max(self.ready, self._timeline.clock.index + 1), self.strategy.account_steps
@@ -89,7 +89,7 @@ class PlannedDriver(Driver):
                 heappush(self._later, (step + 1, _ACCOUNT))
         for number, tape in enumerate(self._timeline.tapes):
             if self.can_skip and self._timeline.is_fresh(tape):
-                self.strategy.miss(self._lanes[number], tape.cursor.index)
+                self.strategy.miss(self._assets[number], tape.cursor.index)
                 self._waiting.add(number)
 
     def _bar_of(self, number: int) -> int | None:
@@ -133,7 +133,7 @@ class PlannedDriver(Driver):
             cursor = self._cursors[number]
             if (bar := cursor.index) >= 0 and cursor.steps[bar] == step:
                 waiting.remove(number)
-                if bars := self._act(self._lanes[number], bar):
+                if bars := self._act(self._assets[number], bar):
                     if bar + bars >= len(cursor.steps):
                         waiting.add(number)
                     elif (wanted := (cursor.steps[bar + bars], number)) != self._asked[number]:

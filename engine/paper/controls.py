@@ -83,8 +83,8 @@ class Controls:
 
     def _bar_entries(self) -> None:
         """So that a symbol that cannot be entered takes no slot of `max_positions`."""
-        for lane in () if self._planned is None else self._planned.lanes:
-            lane.barred = self.closed.get(self._broker.instruments[lane.number].symbol, 0)
+        for asset in () if self._planned is None else self._planned.assets:
+            asset.barred = self.closed.get(self._broker.instruments[asset.number].symbol, 0)
 
     def _stop_entry(self, order: Order, status: int, reason: str) -> None:
         """A reversal still closes the position that it found."""

@@ -117,11 +117,11 @@ class Trader:
             if self.planned is not None:
                 entries = [one for one in self.broker.open_orders() if not one.parent]
                 orders = {one.instrument.number: one for one in entries if not one.forced}
-                for lane in self.planned.lanes:
-                    if lane.entered is None and lane.position.size:
-                        lane.entered = opened_on.get(lane.symbol)
-                    if not is_own and (order := orders.get(lane.number)):
-                        lane.order, lane.side = order, 0 if order.reduce_only else order.side
+                for asset in self.planned.assets:
+                    if asset.entered is None and asset.position.size:
+                        asset.entered = opened_on.get(asset.symbol)
+                    if not is_own and (order := orders.get(asset.number)):
+                        asset.order, asset.side = order, 0 if order.reduce_only else order.side
             self.run.prepare()
 
     def adopt(self, saved: Saved) -> None:

@@ -2,38 +2,38 @@
 
 from __future__ import annotations
 
-from foretrade.strategies.planned import Lane
+from foretrade.strategies.planned import Asset
 from foretrade.strategies.routing import Router
 
 
 class Reinvestment:
-    def __init__(self, router: Router, lanes: list[Lane], min_order: float) -> None:
-        self._router, self._lanes, self._min_order = router, lanes, min_order
+    def __init__(self, router: Router, assets: list[Asset], min_order: float) -> None:
+        self._router, self._assets, self._min_order = router, assets, min_order
 
     def credit(self, number: int, amount: float) -> None:
         if amount > 0:
-            lane = self._lanes[number]
-            lane.dividends += amount
-            lane.was_paid = True
+            asset = self._assets[number]
+            asset.dividends += amount
+            asset.was_paid = True
 
     def share_deposit(self, growth: float) -> None:
         """Give each position as much of a deposit as keeps its share of the equity."""
-        for lane in self._lanes if growth > 1 else ():
-            if notional := abs(self._router.notional(lane.number)):
-                self.credit(lane.number, (notional + lane.dividends) * (growth - 1))
-                lane.has_deposit = True
+        for asset in self._assets if growth > 1 else ():
+            if notional := abs(self._router.notional(asset.number)):
+                self.credit(asset.number, (notional + asset.dividends) * (growth - 1))
+                asset.has_deposit = True
 
-    def order(self, lane: Lane) -> bool:
+    def order(self, asset: Asset) -> bool:
         """Add what the position's cash pays for, if anything. The rest waits for the next."""
-        price = self._router.last_close(lane.number) * self._router.multiplier(lane.number)
-        lane.was_paid = False
-        label, lane.has_deposit = "deposit" if lane.has_deposit else "dividend", False
-        if not lane.position.size or price <= 0:
+        price = self._router.last_close(asset.number) * self._router.multiplier(asset.number)
+        asset.was_paid = False
+        label, asset.has_deposit = "deposit" if asset.has_deposit else "dividend", False
+        if not asset.position.size or price <= 0:
             return False
         order, quantity = self._router.reinvest(
-            lane.number, lane.dividends / price, self._min_order, label
+            asset.number, asset.dividends / price, self._min_order, label
         )
         if order is not None:
-            lane.order, lane.side = order, 1 if lane.position.size > 0 else -1
-            lane.dividends -= quantity * price
+            asset.order, asset.side = order, 1 if asset.position.size > 0 else -1
+            asset.dividends -= quantity * price
         return order is not None

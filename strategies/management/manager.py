@@ -19,7 +19,7 @@ from foretrade.strategies.management.inputs import DEFAULT_SCORE, SymbolInputs
 from foretrade.strategies.management.problems import CAPPED, OVERNIGHT, Problems, problem_of
 from foretrade.strategies.management.sessions import BEFORE_LAST, LAST, OPEN, OVERTIME
 from foretrade.strategies.management.trade import TradeState
-from foretrade.strategies.planned import COVER, ENTER, EXIT, SHORT, BarOf, Lane
+from foretrade.strategies.planned import COVER, ENTER, EXIT, SHORT, Asset, BarOf
 from foretrade.strategies.routing import EntryPrice, ExitOrder, Router, exit_orders
 from foretrade.strategies.sizing import Exits, Management
 
@@ -42,12 +42,12 @@ def _side_of(code: int) -> int:
     return 1 if code & ENTER else -1 if code & SHORT else 0
 
 
-def _is_waiting(lane: Lane) -> bool:
-    return lane.order is not None and lane.order.alive()
+def _is_waiting(asset: Asset) -> bool:
+    return asset.order is not None and asset.order.alive()
 
 
-def _is_open(lane: Lane) -> bool:
-    return bool(lane.position.size) or _is_waiting(lane)
+def _is_open(asset: Asset) -> bool:
+    return bool(asset.position.size) or _is_waiting(asset)
 
 
 class TradeManager:
@@ -56,15 +56,15 @@ class TradeManager:
         management: Management,
         rules: Rules | None,
         router: Router,
-        lanes: list[Lane],
+        assets: list[Asset],
         notes: list[str],
         *,
         leverage: float,
-        even_share: Callable[[Lane], float],
+        even_share: Callable[[Asset], float],
         reinvestment: Reinvestment,
         default_score: str | None,
     ) -> None:
-        self._router, self._lanes, self._problems = router, lanes, Problems(notes)
+        self._router, self._assets, self._problems = router, assets, Problems(notes)
         self._leverage, self._even_share, self._reinvestment = leverage, even_share, reinvestment
         self._exits = exits = management.exits or Exits.model_validate({})
         self._entries, self._most = management.entries, management.max_positions
@@ -86,7 +86,7 @@ class TradeManager:
         if exits.has_orders and (self._scale_in or self._scale_out):
             router.require("`scale_in` or `scale_out` beside a stop or a target")
         self._symbols: list[SymbolInputs] = []
-        self._trades = [TradeState() for _ in lanes]
+        self._trades = [TradeState() for _ in assets]
         self._slots: set[int] = set()
         """The symbols that count towards `max_positions`."""
         self._queue: dict[int, tuple[int, int]] = {}
@@ -115,53 +115,53 @@ class TradeManager:
     def latest_scores(self) -> dict[str, float]:
         """Each symbol's `score` on its last bar: a short's if it signals one, or else a long's."""
         found = {}
-        for lane, symbol in zip(self._lanes, self._symbols, strict=False):
-            if lane.codes and (sides := symbol.values.get("score")):
-                found[symbol.bars.symbol] = float(sides[_side_of(lane.codes[-1]) or 1][-1])
+        for asset, symbol in zip(self._assets, self._symbols, strict=False):
+            if asset.codes and (sides := symbol.values.get("score")):
+                found[symbol.bars.symbol] = float(sides[_side_of(asset.codes[-1]) or 1][-1])
         return {name: score for name, score in found.items() if not isnan(score)}
 
-    def act(self, lane: Lane, bar: int, code: int) -> int:
+    def act(self, asset: Asset, bar: int, code: int) -> int:
         """As `PlannedStrategy.act`, given the bar's signals."""
-        trade, symbol = self.observe(lane, bar), self._symbols[lane.number]
-        self._queue.pop(lane.number, None)
-        held, waiting = trade.side, _is_waiting(lane)
-        if waiting and trade.label == "rule" and lane.side:
-            waiting = self._keeps_entry(lane, bar)
-        side = wanted = lane.side if waiting else held
+        trade, symbol = self.observe(asset, bar), self._symbols[asset.number]
+        self._queue.pop(asset.number, None)
+        held, waiting = trade.side, _is_waiting(asset)
+        if waiting and trade.label == "rule" and asset.side:
+            waiting = self._keeps_entry(asset, bar)
+        side = wanted = asset.side if waiting else held
         if not side or code & (EXIT if side > 0 else COVER):
             wanted = _side_of(code)
         label, again, entry = "rule", maxsize, None
         if held and wanted == held:
-            due, again = self._due(lane, bar, may_scale=not waiting)
+            due, again = self._due(asset, bar, may_scale=not waiting)
             if due in ("scale_in", "scale_out"):
-                self._scale(lane, bar, due)
+                self._scale(asset, bar, due)
             elif due:
                 wanted, label = 0, due
-            elif lane.was_paid and not waiting and self._reinvestment.order(lane):
+            elif asset.was_paid and not waiting and self._reinvestment.order(asset):
                 trade.label = "dividend"  # or a deposit: neither moves the entry price
         elif wanted and wanted != side:
-            if not self._may_enter(lane, bar):
+            if not self._may_enter(asset, bar):
                 again = max(trade.cool_until, bar + 1)
             elif self._most and not held:
-                self._queue[lane.number] = bar, wanted
-            elif (entry := self._entry(lane, bar, wanted)) is None:
+                self._queue[asset.number] = bar, wanted
+            elif (entry := self._entry(asset, bar, wanted)) is None:
                 again = bar + 1
             wanted = wanted if entry else 0
         if wanted != side:
             if waiting:
-                self._router.cancel(lane.order)
-            lane.side = wanted
+                self._router.cancel(asset.order)
+            asset.side = wanted
             if held and wanted != held and not (entry and entry.price is None):
                 at_close = label == "session_close" and symbol.phase(bar) == BEFORE_LAST
-                lane.order = self._router.close(lane.number, label, at_close)
+                asset.order = self._router.close(asset.number, label, at_close)
             if entry:
-                self._enter(lane, bar, entry)
+                self._enter(asset, bar, entry)
         if self._most:
             # A position that is sold at the next open makes room for one that is bought there.
             is_leaving = side and not (self._entries and self._router.fills_at_close)
             keeps_slot = wanted or (held and not is_leaving)
-            (self._slots.add if keeps_slot else self._slots.discard)(lane.number)
-        if _is_waiting(lane):
+            (self._slots.add if keeps_slot else self._slots.discard)(asset.number)
+        if _is_waiting(asset):
             rests_until = 0 if held else min(trade.expires or 0, symbol.next_closing_bar(bar))
             again = min(again, max(rests_until, bar + 1))
         return 0 if again == maxsize else again - bar
@@ -170,16 +170,16 @@ class TradeManager:
         """As `PlannedStrategy.choose`: give the free slots to the signals with the best scores."""
         if not self._queue or self._most is None:
             return []
-        lanes = self._lanes
-        self._slots = {number for number in self._slots if _is_open(lanes[number])}
+        assets = self._assets
+        self._slots = {number for number in self._slots if _is_open(assets[number])}
         if len(self._slots) >= self._most:
             return []
         ranked, later = [], []
         for number, (queued, side) in tuple(self._queue.items()):
-            bar = None if lanes[number].barred == side else bar_of(number)
-            if bar is None or not self._may_enter(lanes[number], bar):
+            bar = None if assets[number].barred == side else bar_of(number)
+            if bar is None or not self._may_enter(assets[number], bar):
                 later.append(number)
-            elif side := side if bar == queued else _side_of(lanes[number].codes[bar]):
+            elif side := side if bar == queued else _side_of(assets[number].codes[bar]):
                 ranked.append((self._symbols[number].rank(bar, side), number, bar, side))
             else:
                 del self._queue[number]
@@ -188,25 +188,25 @@ class TradeManager:
             if len(self._slots) >= self._most:
                 break
             later.append(number)
-            if entry := self._entry(lanes[number], bar, side):
-                self._enter(lanes[number], bar, entry, even)
-                if _is_waiting(lanes[number]):
+            if entry := self._entry(assets[number], bar, side):
+                self._enter(assets[number], bar, entry, even)
+                if _is_waiting(assets[number]):
                     self._slots.add(number)
         for number in later:
             del self._queue[number]
         return later
 
-    def observe(self, lane: Lane, bar: int) -> TradeState:
+    def observe(self, asset: Asset, bar: int) -> TradeState:
         """Bring the symbol's record up to date with its fills."""
-        trade, symbol = self._trades[lane.number], self._symbols[lane.number]
-        size = lane.position.size
+        trade, symbol = self._trades[asset.number], self._symbols[asset.number]
+        size = asset.position.size
         held = (size > 0) - (size < 0)
-        came_and_went = not held and trade.is_opening and self._router.has_filled(lane.order)
+        came_and_went = not held and trade.is_opening and self._router.has_filled(asset.order)
         if held != trade.side or came_and_went:
-            if symbol.is_overnight(lane.entered, bar):
-                self._problems.add(OVERNIGHT, symbol, lane.entered or 0)
+            if symbol.is_overnight(asset.entered, bar):
+                self._problems.add(OVERNIGHT, symbol, asset.entered or 0)
             before, trade = trade, TradeState(held, peak_until=bar)
-            self._trades[lane.number], lane.entered = trade, bar if held else None
+            self._trades[asset.number], asset.entered = trade, bar if held else None
             if not came_and_went:
                 trade.label, trade.expires = before.label, before.expires
                 trade.is_opening = before.is_opening and not held
@@ -216,30 +216,30 @@ class TradeManager:
                 trade.decided_on = before.ordered_on if is_known else bar
             else:
                 if came_and_went:
-                    before.side, before.decided_on = lane.side, before.ordered_on
+                    before.side, before.decided_on = asset.side, before.ordered_on
                 trade.cool_until = bar + self._bars("cooldown", symbol, before)
         if held:
-            trade.resize(abs(size), lane.position.price, symbol, bar)
+            trade.resize(abs(size), asset.position.price, symbol, bar)
         return trade
 
     def state(self) -> dict[str, Any]:
         trades = {
-            lane.symbol: asdict(trade) | {"has_slot": lane.number in self._slots}
-            for lane, trade in zip(self._lanes, self._trades, strict=True)
+            asset.symbol: asdict(trade) | {"has_slot": asset.number in self._slots}
+            for asset, trade in zip(self._assets, self._trades, strict=True)
         }
         return {"trades": trades, "problems": dict(self._problems.counts)}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """A position may have been opened under other settings, which kept less about it."""
-        for lane in self._lanes:
-            saved = dict(state.get("trades", {}).get(lane.symbol, {}))
-            if saved.pop("has_slot", False) or (_is_open(lane) and lane.side):
-                self._slots.add(lane.number)
-            if not saved and lane.position.size:
-                side = 1 if lane.position.size > 0 else -1
-                saved = {"side": side, "peak_until": lane.entered or maxsize}
-            saved.setdefault("decided_on", lane.entered)
-            self._trades[lane.number] = TradeState(**saved)
+        for asset in self._assets:
+            saved = dict(state.get("trades", {}).get(asset.symbol, {}))
+            if saved.pop("has_slot", False) or (_is_open(asset) and asset.side):
+                self._slots.add(asset.number)
+            if not saved and asset.position.size:
+                side = 1 if asset.position.size > 0 else -1
+                saved = {"side": side, "peak_until": asset.entered or maxsize}
+            saved.setdefault("decided_on", asset.entered)
+            self._trades[asset.number] = TradeState(**saved)
         self._problems.restore(state.get("problems", {}))
 
     def _bars(self, name: str, symbol: SymbolInputs, trade: TradeState) -> int:
@@ -252,24 +252,24 @@ class TradeManager:
         value = symbol.values[f"exits.{name}"][trade.side or 1][trade.decided_on]
         return ceil(min(value, _MOST_BARS) * (1 - TIE)) if value > 0 else 0
 
-    def _keeps_entry(self, lane: Lane, bar: int) -> bool:
-        expires = self._trades[lane.number].expires
-        if self._symbols[lane.number].phase(bar) in (BEFORE_LAST, OVERTIME):
-            self._router.expire(lane.order, "the session was closing")
+    def _keeps_entry(self, asset: Asset, bar: int) -> bool:
+        expires = self._trades[asset.number].expires
+        if self._symbols[asset.number].phase(bar) in (BEFORE_LAST, OVERTIME):
+            self._router.expire(asset.order, "the session was closing")
         elif expires is not None and bar >= expires:
-            self._router.expire(lane.order, "its `expiry` ran out")
-        return _is_waiting(lane)
+            self._router.expire(asset.order, "its `expiry` ran out")
+        return _is_waiting(asset)
 
-    def _may_enter(self, lane: Lane, bar: int) -> bool:
-        trade, symbol = self._trades[lane.number], self._symbols[lane.number]
+    def _may_enter(self, asset: Asset, bar: int) -> bool:
+        trade, symbol = self._trades[asset.number], self._symbols[asset.number]
         if bar < trade.cool_until or (trade.side and self._bars("cooldown", symbol, trade)):
             return False
         return symbol.phase(bar) in (OPEN, LAST)
 
-    def _due(self, lane: Lane, bar: int, may_scale: bool) -> tuple[str, int]:
+    def _due(self, asset: Asset, bar: int, may_scale: bool) -> tuple[str, int]:
         """The label of what an open position calls for now, if any, and the next bar that may."""
-        trade, symbol = self._trades[lane.number], self._symbols[lane.number]
-        entered = lane.entered = bar if lane.entered is None else lane.entered
+        trade, symbol = self._trades[asset.number], self._symbols[asset.number]
+        entered = asset.entered = bar if asset.entered is None else asset.entered
         firsts = self._first_true(trade, symbol, entered, bar, may_scale)
         max_hold = self._bars("max_hold", symbol, trade)
         last = entered + max_hold - 1 if max_hold else maxsize
@@ -304,8 +304,8 @@ class TradeManager:
                 firsts[label] = bar + first if holds[first] else end
         return firsts
 
-    def _scale(self, lane: Lane, bar: int, label: str) -> None:
-        trade, symbol = self._trades[lane.number], self._symbols[lane.number]
+    def _scale(self, asset: Asset, bar: int, label: str) -> None:
+        trade, symbol = self._trades[asset.number], self._symbols[asset.number]
         if label == "scale_in":
             assert self._scale_in is not None
             trade.scale_ins += 1
@@ -314,15 +314,15 @@ class TradeManager:
         else:
             assert self._scale_out is not None
             trade.scale_outs += 1
-            change = -lane.position.size * self._scale_out.fraction
-        trade.label, lane.side = label, trade.side
-        lane.order = self._router.scale(lane.number, change, label)
-        if lane.order is None:
+            change = -asset.position.size * self._scale_out.fraction
+        trade.label, asset.side = label, trade.side
+        asset.order = self._router.scale(asset.number, change, label)
+        if asset.order is None:
             self._problems.add(f"`{label}.fraction` was less than the smallest order", symbol, bar)
 
-    def _entry(self, lane: Lane, bar: int, side: int) -> EntryOrder | None:
+    def _entry(self, asset: Asset, bar: int, side: int) -> EntryOrder | None:
         """The order that the settings give on this bar, unless one of them has no proper value."""
-        symbol, values = self._symbols[lane.number], {}
+        symbol, values = self._symbols[asset.number], {}
         for name, setting in self._settings.items():
             if isinstance(setting, str):
                 setting = float(symbol.values[name][side][bar])
@@ -344,31 +344,31 @@ class TradeManager:
         units, exits = values.get("size.units", 0.0), exit_orders(close, side, stop, trail, target)
         return EntryOrder(side, units, min(share, self._leverage), price, exits)
 
-    def _enter(self, lane: Lane, bar: int, entry: EntryOrder, even: float = 0.0) -> None:
+    def _enter(self, asset: Asset, bar: int, entry: EntryOrder, even: float = 0.0) -> None:
         side, units, share, price, exits = entry
-        trade, router, number = self._trades[lane.number], self._router, lane.number
+        trade, router, number = self._trades[asset.number], self._router, asset.number
         if not (units or share):
             if self._most:
-                share = even or self._leverage / min(self._most, len(self._lanes))
+                share = even or self._leverage / min(self._most, len(self._assets))
             else:
-                share = self._even_share(lane)
+                share = self._even_share(asset)
             if self._scale_in:  # so that the last addition is paid for too
                 share /= 1 + self._scale_in.fraction * self._scale_in.times
         if price:
-            lane.order = router.enter_at(number, price, side * units, side * share, "rule", exits)
+            asset.order = router.enter_at(number, price, side * units, side * share, "rule", exits)
         elif units:
-            lane.order = router.to_size(number, side * units, "rule", exits)
+            asset.order = router.to_size(number, side * units, "rule", exits)
         else:
-            lane.order = router.to_percent(number, side * share, "rule", exits)
-        lane.side, lane.dividends = side, 0.0
-        lane.was_paid = lane.has_deposit = False
-        trade.label, trade.is_opening = "rule", lane.order is not None
+            asset.order = router.to_percent(number, side * share, "rule", exits)
+        asset.side, asset.dividends = side, 0.0
+        asset.was_paid = asset.has_deposit = False
+        trade.label, trade.is_opening = "rule", asset.order is not None
         trade.ordered_on = bar
         trade.expires = bar + self._entries.expiry if self._entries else None
 
     def _slot_share(self, most: int) -> float:
         """An even share of equity, unless the positions that stay leave less for the free slots."""
-        slots, equity = min(most, len(self._lanes)), self._router.equity()
+        slots, equity = min(most, len(self._assets)), self._router.equity()
         even = self._leverage / slots
         if equity <= 0 or not self._slots:
             return even

@@ -30,7 +30,7 @@ class RebalancingStrategy(PlannedStrategy):
         super().__init__()
         self.context: Context = self.p.context or Context()
         self.schedule: int | str | None = None
-        self.targets = np.zeros(len(self.lanes))
+        self.targets = np.zeros(len(self.assets))
         """The weights that it last traded to."""
         self._started: int | None = None
         self._rebalanced: int | None = None
@@ -45,12 +45,12 @@ class RebalancingStrategy(PlannedStrategy):
         raise NotImplementedError
 
     def plan(self) -> list[NDArray[np.intp]]:
-        bars = [history_of(lane.data) for lane in self.lanes]
+        bars = [history_of(asset.data) for asset in self.assets]
         first, self._next_due = self.prepare(bars), None
         if first is not None:
             self.first_ready = int(self.calendar.panel.times[first])
             self.account_steps = first + np.flatnonzero(self.calendar.decides[first:])
-        return [np.empty(0, np.intp)] * len(self.lanes)
+        return [np.empty(0, np.intp)] * len(self.assets)
 
     def act_on_account(self, step: int) -> None:
         calendar = self.calendar
@@ -100,7 +100,7 @@ class RebalancingStrategy(PlannedStrategy):
         self._rebalanced, self._next_due = state.get("rebalanced"), None
 
     def by_symbol(self, weights: Values) -> dict[str, float]:
-        return {self.lanes[n].symbol: float(weights[n]) for n in np.flatnonzero(weights)}
+        return {self.assets[n].symbol: float(weights[n]) for n in np.flatnonzero(weights)}
 
     def in_order(self, weights: Mapping[str, float]) -> Values:
-        return np.array([weights.get(lane.symbol, 0.0) for lane in self.lanes])
+        return np.array([weights.get(asset.symbol, 0.0) for asset in self.assets])

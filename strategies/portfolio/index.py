@@ -30,7 +30,7 @@ class UniverseIndex(RebalancingStrategy):
     def __init__(self) -> None:
         super().__init__()
         self.schedule = self.p.rebalance
-        self._unfilled: Flags = np.zeros(len(self.lanes), bool)
+        self._unfilled: Flags = np.zeros(len(self.assets), bool)
         self._left_over: float | None = None
         """What a rebalance left as prices moved before its fills. It waits for the next."""
         self._cash_seen: float | None = None

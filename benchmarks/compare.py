@@ -187,6 +187,7 @@ def scaling():
         ("W1 with 9 times the orders", "W1", "busier"),
         ("W2 with 10 times the symbols", "W2", "wider"),
         ("W5 with US fees", "W5", "us_fees"),
+        ("W5 with US fees and tax", "W5", "us"),
         ("W5 with US fees, dividends, listings and halts", "W5", "ragged"),
     ):
         row(work, ours(workload, variant)["cpu_s"], workload, ours(workload)["cpu_s"])

@@ -18,21 +18,9 @@ Cells: TypeAlias = Any
 """A column: an array of numpy's or pandas', or an index. A Series is slow to make."""
 
 
-class _Borrowed:
-    """The base of an array over a frame's memory, which bars use without a copy.
-
-    While the shallow copy `lender` lives, pandas copies that memory before its user changes it.
-    """
-
-    def __init__(self, cells: Cells, lender: pd.DataFrame) -> None:
-        self.__array_interface__, self._lender = cells.__array_interface__, lender
-
-
-def _cells_of(column: pd.Series, lender: pd.DataFrame) -> Cells:
-    if not isinstance(column.dtype, np.dtype) or column.dtype.kind in "mM":
-        return column.array
-    cells = column.to_numpy()
-    return np.asarray(_Borrowed(cells, lender)) if cells.dtype == float else cells
+def _cells_of(column: pd.Series) -> Cells:
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
+    return column.to_numpy(copy=True) if is_plain else column.array.copy()
 
 
 @dataclass
@@ -53,16 +41,15 @@ class Sheet:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, origin: str, symbol: str) -> "Sheet":
-        """Its columns are the frame's own arrays."""
+        """Its columns are copies, since a result reads them long after its run."""
         if frame.index.nlevels > 1:
             symbols = dict.fromkeys(_text_levels(frame.index), "symbol")
             frame = frame.reset_index(allow_duplicates=True).rename(columns=symbols)
         index = frame.index
         if isinstance(index, pd.RangeIndex) and not (index.name or looks_like_stamp(index.start)):
             index = None
-        lender = frame.copy(deep=False)
-        named = list(lender.items())
-        columns = [_cells_of(column, lender) for _, column in named]
+        named = list(frame.items())
+        columns = [_cells_of(column) for _, column in named]
         return cls([label for label, _ in named], columns, origin, symbol, index)
 
     def error(self, row: int, cause: str) -> DataError:

@@ -65,7 +65,8 @@ def read_text(data: bytes, origin: str, symbol: str, config: DataConfig) -> Shee
     first = next(filter(None, head.rows), ())
     types = {at: _type_of(cell, at in figures, decimal, config) for at, cell in enumerate(first)}
     types |= dict.fromkeys(symbols if decimal else {*symbols, *range(len(first), width)}, _TEXT)
-    parser = _Parser(sheet, separator, width, HEAD_ROWS - skipped, not config.date_format)
+    has_hex = any(x in data and b"0" + x in data for x in (b"x", b"X"))  # one byte is found faster
+    parser = _Parser(sheet, separator, width, HEAD_ROWS - skipped, not config.date_format, has_hex)
     table = parser.parse(body, types)
     columns = [_cells(column, at in symbols) for at, column in enumerate(table.columns)]
     if spare := columns[layout.width :]:
@@ -100,6 +101,7 @@ class _Parser:
     width: int
     head_rows: int
     reads_dates: bool
+    has_hex: bool
     is_regular: bool = True
     """Until a row proves otherwise, each is taken to have the first one's width and types."""
 
@@ -113,26 +115,29 @@ class _Parser:
     def _rows(self, body: memoryview, types: dict[int, Any]) -> pa.Table:
         table, odd = self._read(types, body)
         widths = [row.actual_columns for row in odd if row.number <= self.head_rows]
+        if max(widths, default=0) > self.width:
+            self.width = max(widths)
+            return self._rows(body, types)
+        if odd:
+            table = self._with_short_rows(body, types, odd)
         changed = [at for at, kind in enumerate(table.schema.types) if self._is_changed(kind)]
-        if changed or max(widths, default=0) > self.width:
-            self.width = max([self.width, *widths])
-            return self._rows(body, types | dict.fromkeys(changed, _TEXT))
-        if not odd:
-            return table
+        return self._rows(body, types | dict.fromkeys(changed, _TEXT)) if changed else table
+
+    def _with_short_rows(self, body: memoryview, types: dict[int, Any], odd: list[Any]) -> pa.Table:
+        """Arrow skips them. Filled up and put last, they have their say in a column's type."""
         for row in odd:
             if row.actual_columns > self.width:
                 raise self.sheet.error(row.number - 1, _TOO_MANY)
-        # Arrow skips short rows. Filled up and put last, they have their say in a column's type.
         filled = (row.text + self.separator * (self.width - row.actual_columns) for row in odd)
-        last = np.array([row.number - 1 for row in odd])
-        count = len(table) + len(odd)
         table, _ = self._read(types, body, "\n".join(filled).encode())
-        return table.take(np.append(np.delete(np.arange(count), last), last).argsort(kind="stable"))
+        last = np.array([row.number - 1 for row in odd])
+        places = np.append(np.delete(np.arange(len(table)), last), last)
+        return table.take(places.argsort(kind="stable"))
 
     def _is_changed(self, kind: pa.DataType) -> bool:
-        """Whether Arrow made times of cells that must stay as they are written."""
+        """Whether Arrow made times or numbers of cells that must stay as they are written."""
         if not pa.types.is_temporal(kind):
-            return False
+            return self.has_hex and pa.types.is_integer(kind)
         is_zoned = pa.types.is_timestamp(kind) and kind.tz is not None
         return is_zoned or pa.types.is_time(kind) or not self.reads_dates
 
@@ -174,7 +179,10 @@ class _Parser:
         if self.is_regular:
             table = arrow_csv.open_csv(source, *options).read_all()
         else:
-            table = arrow_csv.read_csv(source, *options)
+            try:
+                table = arrow_csv.read_csv(source, *options)
+            except pa.ArrowCancelled:  # by a signal whose handler lets the program go on
+                return self._read(types, *parts)
         count, last = len(table) + len(odd), table.column(self.width - 1)
         if (odd and odd[-1].number == count) or (last.type == _TEXT and last[-1].as_py()):
             raise self.sheet.error(count - 1, "a quote is never closed")

@@ -212,6 +212,16 @@ def test_bars_outlast_changes_to_the_frame_that_they_came_from():
     assert frame["close"].iloc[4] == 2 * closes[4]
 
 
+@pytest.mark.parametrize("kind", [float, int, np.float32])
+def test_bars_outlast_changes_to_the_arrays_behind_a_frame(kind):
+    dates, closes = PRICES.index.to_numpy("M8[ns]", copy=True), np.arange(100, 130, dtype=kind)
+    (bars,) = bars_from_frames(pd.DataFrame({"date": dates, "close": closes}, copy=False))
+    dates += np.timedelta64(400, "D")
+    closes *= 2
+    assert bars.index.equals(PRICES.index)
+    assert bars.frame["close"].tolist() == list(range(100, 130))
+
+
 def test_symbols_with_the_same_dates_are_each_put_in_order():
     frames = {name: random_walk(50, seed)[::-1] for seed, name in enumerate("AB")}
     for bars in bars_from_frames(frames):

@@ -1,6 +1,9 @@
 import bz2
 import gzip
 import lzma
+import os
+import signal
+import threading
 import zipfile
 
 import pandas as pd
@@ -230,3 +233,37 @@ def test_a_late_flaw_is_named_by_its_line(load, row, message):
     rows = days(150)
     with pytest.raises(DataError, match=message):
         load("\n".join([HEADER.strip() + ",remark", *rows[:130], row, *rows[130:]]))
+
+
+def test_the_date_format_holds_where_every_row_is_short(load):
+    rows = "".join(f"2020-01-{month:02},10{month}.5\n" for month in (1, 2, 3))
+    bars = load("date,close,note\n" + rows, date_format="%Y-%d-%m")
+    assert bars.index.strftime("%b %d").tolist() == ["Jan 01", "Feb 01", "Mar 01"]
+
+
+@pytest.mark.parametrize("cell", ["0x1F", "0X1f"])
+def test_a_hexadecimal_cell_is_no_number(load, cell):
+    with pytest.raises(DataError, match=f"line 3: volume is '{cell}'"):
+        load(CLEAN.replace("2500000", cell))
+
+
+def test_a_signal_that_is_only_noted_does_not_fail_the_read(load):
+    """As a paper account notes SIGTERM, to stop once its bar is done."""
+    minutes = pd.date_range("2024", periods=100_000, freq="min")
+    text = HEADER + "".join(minutes.astype(str) + ",1.5,2.5,1,2,100\n") + "2025-01-01 00:00,2,2,2,2"
+    noted, is_read = [], threading.Event()
+
+    def interrupt():
+        for _ in range(30):
+            if not is_read.wait(0.005):
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    before = signal.signal(signal.SIGTERM, lambda *given: noted.append(given))
+    (sender := threading.Thread(target=interrupt)).start()
+    try:
+        assert len(load(text)) == 100_001
+    finally:
+        is_read.set()
+        sender.join()
+        signal.signal(signal.SIGTERM, before)
+    assert noted

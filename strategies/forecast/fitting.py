@@ -67,7 +67,9 @@ def _running(fitted: Fitted) -> Iterator[list[warnings.WarningMessage]]:
         _thread_pools(len(sys.modules)).limit(limits=1),
         warnings.catch_warnings(record=True) as caught,
     ):
-        warnings.resetwarnings()  # scikit-learn sets every filter again for each tree
+        # scikit-learn sets every filter again for each tree, and only `error` has an effect here.
+        if all(action != "error" for action, *_ in warnings.filters):
+            warnings.resetwarnings()
         warnings.simplefilter("always", ConvergenceWarning)
         try:
             with fitted.code.active(fitted.seed) if fitted.code else nullcontext():

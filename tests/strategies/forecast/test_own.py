@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import warnings
 
 import backtrader as bt
 import numpy as np
@@ -325,3 +326,12 @@ def test_a_model_that_does_not_show_that_it_is_fitted_is_told_how(folder):
     (folder / "mine.py").write_text(MODEL.format("X[:, 0]").replace("noise_", "noise"))
     with pytest.raises(UserError, match="must set an attribute whose name ends in _"):
         with_model(model=["sklearn.preprocessing.StandardScaler", "mine.py:Model"])
+
+
+def test_a_warning_that_the_user_made_an_error_stops_the_fit(folder):
+    warns = "import warnings; warnings.warn('bad rows'); self.noise_ ="
+    (folder / "mine.py").write_text(MODEL.format("X[:, 0]").replace("self.noise_ =", warns))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "bad rows")
+        with pytest.raises(UserError, match="line 9: UserWarning: bad rows"):
+            with_model(jobs=1)

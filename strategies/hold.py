@@ -22,6 +22,7 @@ _DUST = 2e-4
 _LONGEST_HOLIDAY = 10 * DAY_NS
 # A perpetual is brought back to its weight whenever funding has added up to this much more.
 _FUNDING_STEP = 0.02
+_LABEL = "rebalance"
 _NEVER = np.iinfo(np.int64).max
 _INDEX = " index"  # among the symbols of a state, none of which begins with a space
 
@@ -60,6 +61,7 @@ class BuyAndHold(AlwaysLong):
         """For a symbol outside the index, whose units are NaN, its bars when it left."""
         self._cash_seen = self._equity = 0.0
         self._months_seen = self._fundings_seen = 0
+        self._taken_over: dict[int, Order] = {}
 
     def state(self) -> dict[str, Any]:
         names = [asset.symbol for asset in self.assets]
@@ -74,6 +76,7 @@ class BuyAndHold(AlwaysLong):
     def restore(self, state: Mapping[str, Any], orders: Mapping[int, Order]) -> None:
         """Positions that it takes over from another strategy are the index as they stand."""
         super().restore(state, orders)
+        self._taken_over = {one.number: one.order for one in self.assets if one.order is not None}
         index = state.get(_INDEX, {})
         self._cash_seen, self._equity, self._months_seen = index.get("seen", (0.0, 0.0, 0))
         for asset in self.assets:
@@ -159,10 +162,15 @@ class BuyAndHold(AlwaysLong):
                 listed.append(number)
         return listed
 
+    def _waiting(self) -> list[int]:
+        """The symbols on order, whatever a subclass may have ordered besides."""
+        earlier = [number for number, order in self._taken_over.items() if order.alive()]
+        return list({*earlier, *self.router.waiting(_LABEL)})
+
     def _open(self) -> Flags:
         """The symbols that are held or on order."""
         is_open = self.router.notionals() != 0
-        is_open[self.router.waiting()] = True
+        is_open[self._waiting()] = True
         return is_open
 
     def _weights(self, listed: list[int], evens: bool, now: int) -> Values:
@@ -184,7 +192,7 @@ class BuyAndHold(AlwaysLong):
 
     def _order(self, weights: Values, cash: float, sells: bool) -> bool:
         """Sell what is above the index, then spend all the cash. False if that takes no order."""
-        equity, held, waiting = self._equity, self.router.notionals(), self.router.waiting()
+        equity, held, waiting = self._equity, self.router.notionals(), self._waiting()
         gaps = np.nan_to_num(weights * equity - held)
         cash -= gaps[waiting].clip(0).sum()
         gaps[np.abs(gaps) <= held * _DUST / 2] = gaps[waiting] = 0
@@ -197,7 +205,7 @@ class BuyAndHold(AlwaysLong):
         turns = (purchases / equity).round(9).argsort(kind="stable")
         numbers, changes = np.append(sold, bought[turns]), np.append(-sales, purchases[turns])
         shares = ((held[numbers] + changes) / equity).round(12)
-        self.router.to_percents(numbers, shares, "rebalance")
+        self.router.to_percents(numbers, shares, _LABEL)
         return len(numbers) > 0
 
     def _shared(self, money: float, gaps: Values, least: float) -> tuple[NDArray[np.intp], Values]:

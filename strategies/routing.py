@@ -102,10 +102,10 @@ class Router:
         """How many of each symbol's bars have closed."""
         return np.array(list(map(len, self._strategy.datas)))
 
-    def waiting(self) -> list[int]:
-        """The symbols with a market order that has yet to fill."""
+    def waiting(self, label: str) -> list[int]:
+        """The symbols with an order of this label that has yet to fill."""
         numbers = {id(data): number for number, data in enumerate(self._strategy.datas)}
-        orders = (one for one in self._open_orders() if one.exectype <= bt.Order.Close)
+        orders = (one for one in self._open_orders() if one.info.get("label") == label)
         return [numbers[id(one.data)] for one in orders]
 
     def _open_orders(self) -> list[bt.Order]:

@@ -90,8 +90,8 @@ class CoreRouter(Router):
     def bar_counts(self) -> NDArray[np.intp]:
         return np.array([one.tape.cursor.index for one in self._instruments]) + 1
 
-    def waiting(self) -> list[int]:
-        orders = (one for one in self._core.open_orders() if one.type <= CLOSE and not one.forced)
+    def waiting(self, label: str) -> list[int]:
+        orders = (one for one in self._core.open_orders() if one.label == label)
         return [one.instrument.number for one in orders if one.owner == self._owner]
 
     def require(self, feature: str) -> None:

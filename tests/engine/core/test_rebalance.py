@@ -126,6 +126,20 @@ def test_buy_and_hold_trades_its_listings_and_delistings_as_arrays(costs):
         assert run().counts["fills"] > 4 * one_by_one.call_count > 0
 
 
+def test_buy_and_hold_makes_room_for_a_listing_beside_a_subclasss_own_order():
+    class SellsOne(BuyAndHold):
+        def next(self):
+            if len(self) == 11:
+                self.sell(self.datas[0], size=1)
+            super().next()
+
+    flat = random_walk(20).assign(**dict.fromkeys(PRICES, 100.0))
+    bars = [Bars("A", flat, DAY), Bars("B", flat.iloc[10:], DAY)]
+    config = BrokerConfig.model_validate({"cash": 100_000, "commission": 0})
+    fills = simulate(bars, SellsOne, {}, config).statement.fills
+    assert fills.quantity[fills.symbol == "B"].sum() == 500
+
+
 def flat_stocks(opens, broker, weights):
     """Twelve stocks at 100. The first has these prices, with no range."""
     bars = []

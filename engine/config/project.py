@@ -38,7 +38,7 @@ class Plan:
             source = under_entry(source, layer) if _changes_form(layer) else merge(source, layer)
         source = replace(source, place=place)
         method = METHODS.get(str(source.children.get("method", Node(None)).value))
-        entry = validate(Entry, source, {"params": [method.params]} if method else None)
+        entry = validate(Entry, source, {"params": method.params} if method else None)
         return cls(name, entry, folder, source)
 
     def changed(self, *overrides: Node) -> Plan:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Number
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,7 +12,8 @@ from foretrade.strategies.errors import suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
 
-Keys = dict[str, list[type[BaseModel]]]
+Keys = dict[str, Any]
+"""A block's keys, each with its annotation."""
 
 _MOST_ERRORS = 5
 _PERCENT = re.compile(r"([-+]?(?:[0-9]+|[0-9]*\.[0-9]+))\s*%")
@@ -94,24 +95,29 @@ def _looks_like_percent(value: Any, limits: Mapping[str, Any]) -> bool:
 
 
 def _advice_on_key(top: Keys, path: Sequence[Any], key: Any) -> str:
-    valid = top
-    for step in path:
-        if blocks := valid.get(step):
+    valid, steps = top, iter(path)
+    for step in steps:
+        if blocks := list(_blocks(valid.get(step))):
+            if _holds_names(valid[step]):
+                next(steps, None)  # the user's own name, which may be spelt like a key
             valid = {name: inner for block in blocks for name, inner in _keys(block).items()}
     if nearest := suggestion(str(key)[:100], valid, 0.8):
         return nearest.strip()
     if key in top:
         return "It belongs one level up, in the entry."
-    for name, blocks in (valid | top).items():
-        if any(key in _keys(block) for block in blocks):
+    for name, annotation in (valid | top).items():
+        if any(key in _keys(block) for block in _blocks(annotation)):
             return f"It belongs under `{name}`."
     return suggest(key, valid)
 
 
 def _keys(model: type[BaseModel]) -> Keys:
-    """The model's keys, each with the blocks that it can hold."""
-    fields = model.model_fields.items()
-    return {field.alias or name: list(_blocks(field.annotation)) for name, field in fields}
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+
+def _holds_names(annotation: Any) -> bool:
+    is_mapping = get_origin(annotation) is dict and any(_blocks(annotation))
+    return is_mapping or any(map(_holds_names, get_args(annotation)))
 
 
 def _blocks(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -168,6 +168,8 @@ def test_a_plan_can_be_changed_again(load):
         ("broker: {comission: 0.1}", "broker: unknown key `comission`. Did you mean `commission`?"),
         ("broker: {commission: {minimun: 1}}", "Did you mean `minimum`?"),
         ("series: {vix: {file: a, lagg: 1d}}", "Did you mean `lag`?"),
+        ("forecasters: {train: {featurs: [close]}}", "Did you mean `features`?"),
+        ("forecasters: {a: {forecast: {scor: x}}}", "Did you mean `score`?"),
         ("params: {neighbours: 3}", "Did you mean `neighbors`?"),
         ("commission: 0.001", "It belongs under `broker`."),
         ("data: {size: {units: 1}}", "It belongs one level up"),

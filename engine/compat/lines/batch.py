@@ -29,7 +29,7 @@ from foretrade.engine.compat.lines.nodes import (
     runs_code,
 )
 from foretrade.engine.compat.lines.once import OwnOnce
-from foretrade.engine.compat.lines.repairs import repair
+from foretrade.engine.compat.lines.repairs import is_builtin, repair
 from foretrade.engine.compat.lines.sealing import Seals, cursor_of, follow
 from foretrade.engine.compat.lines.stepping import Stage
 from foretrade.engine.compat.lines.steps import Call, quick_steps
@@ -119,16 +119,22 @@ class Batch:
         return watched
 
     def _share_arrays(self, nodes: list[Any]) -> None:
-        """A line that only names one which is computed ahead needs no values of its own."""
+        """A line that only names one which is computed ahead needs no values of its own.
+
+        That one must be hidden in an indicator of backtrader's, or a user could write to both.
+        """
         sources = Counter(
             id(bound) for node in nodes for line in lines_of(node) for bound in line.bindings
         )
 
         def share(line: Any) -> None:
-            for bound in line.bindings:
-                if sources[id(bound)] == 1 and not runs_code(self._makers[id(bound)].__class__):
-                    bound.array = line.array
-                    share(bound)
+            if len(line.bindings) != 1 or sources[id(bound := line.bindings[0])] != 1:
+                return
+            maker = self._makers[id(bound)]
+            is_hidden = self._makers[id(line)]._owner is maker and is_builtin(maker.__class__)
+            if is_hidden and not runs_code(maker.__class__):
+                bound.array = line.array
+                share(bound)
 
         for node, _ in self._ahead:
             for line in lines_of(node):
@@ -144,7 +150,9 @@ class Batch:
 
     def _seal(self, strategy: Any, nodes: list[Any]) -> None:
         seals = self._seals
-        for line in (*lines_of(strategy)[1:], *(one for node in nodes for one in lines_of(node))):
+        # A strategy with two bases has two lines of dates, and the name is the last one's.
+        own = (one for one in lines_of(strategy) if one is not strategy.lines.datetime)
+        for line in (*own, *(one for node in nodes for one in lines_of(node))):
             seals.line(line, self._shown(self._cursor(line)))
             self._lines.append(line)
         follow(strategy.lines.datetime, self._shown(self._clock))
@@ -218,13 +226,13 @@ def _compute(node: Any, cursor: Cursor, start: int, end: int) -> None:
             begin += 1
         kernel = KERNELS.get(kind.once)
         if not kernel:
-            return node.once(begin, end)
+            node.once(begin, end)
+            return
         for at in range(begin, end, count := max(_BARS_AT_ONCE, 8 * first)):
             if (values := kernel(node, at, stop := min(at + count, end))) is None:
                 node.once(at, stop)
             else:
                 np.frombuffer(node._values)[at:stop] = values
-    return None
 
 
 def _follow_bindings(node: Any, start: int, end: int) -> None:

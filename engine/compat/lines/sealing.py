@@ -303,15 +303,15 @@ def follow(sealed: Any, cursor: Cursor) -> None:
 
 
 @cache
-def _free_names(kind: Any, names: tuple[str, ...]) -> list[tuple[int, str]]:
-    return [(place, name) for place, name in enumerate(names) if not hasattr(kind, name)]
+def _free_names(kind: Any, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if not hasattr(kind, name)]
 
 
 def name_lines(group: Any) -> None:
     """Make `data.close` an attribute. backtrader finds it only after a failed look-up."""
     members, lines = vars(group), group.lines
-    for place, name in _free_names(group.__class__, lines.getlinealiases()):
-        members.setdefault(name, lines.lines[place])
+    for name in _free_names(group.__class__, lines.getlinealiases()):
+        members.setdefault(name, getattr(lines, name))  # the last, where a subclass names it again
 
 
 def cursor_of(line: Any) -> Cursor | None:

@@ -281,3 +281,55 @@ def test_a_yahoo_file_is_rounded_and_cut_alike(tmp_path):
     run = agree(program)
     assert len(run) == 200
     assert run.data.close[0] == np.round(DAILY.close.iloc[199], 2)
+
+
+def test_a_strategy_with_two_bases():
+    class Dated(bt.Strategy):
+        def today(self):
+            return self.datetime.date(0), len(self)
+
+    class Both(Crossing, Dated):
+        def decide(self):
+            self.log("today", *self.today())
+            super().decide()
+
+    agree(lambda cerebro: cerebro.addstrategy(Both))
+
+
+def test_writing_to_a_line_leaves_its_twin_and_its_source_alone():
+    class Twins(bt.Indicator):
+        lines = ("a", "b")
+
+        def __init__(self):
+            self.lines.a = self.lines.b = self.data.high - self.data.low
+
+    class Writes(Logged):
+        def __init__(self):
+            super().__init__()
+            self.twins, self.mean = Twins(), bt.ind.SMA(period=5)
+            self.band = bt.ind.Envelope(self.mean)
+
+        def decide(self):
+            self.twins.a[0] = self.band.lines.src[0] = 0.0
+            self.log("read", self.twins.b[0], self.mean[0])
+
+    agree(lambda cerebro: cerebro.addstrategy(Writes), fills=0)
+
+
+def test_a_line_that_a_subclass_names_again_is_the_one_that_is_read():
+    class Doubled(bt.ind.Momentum):
+        lines = ("momentum",)
+
+        def __init__(self):
+            self.lines[0] = self.data - self.data(-1)
+            self.lines.momentum = 2 * self.data
+
+    class Reads(Logged):
+        def __init__(self):
+            super().__init__()
+            self.doubled = Doubled()
+
+        def decide(self):
+            self.log("read", self.doubled[0], self.doubled.momentum[0])
+
+    agree(lambda cerebro: cerebro.addstrategy(Reads), fills=0)

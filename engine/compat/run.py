@@ -265,5 +265,8 @@ class Run:
                     driver.stop()
         finally:
             self._seals.release()
+        for strategy in self.strategies:  # backtrader itself must not see them while it runs
+            strategy.datas = [*strategy.datas, *self._cerebro.bare_feeds]
+        self._cerebro.datasbyname.update({one._name: one for one in self._cerebro.bare_feeds})
         if not self._growing:
             self.broker.finish()

@@ -69,7 +69,10 @@ class Result:
 
     @property
     def strategy(self) -> Any:
-        """The strategy's instance, as the run left it."""
+        """The strategy's instance, as the run left it.
+
+        A built-in strategy has no observers, and no lines on its feeds after the first: see `bars`.
+        """
         return self.simulation.strategy
 
     @cached_property

@@ -42,3 +42,11 @@ def test_a_zone_that_cannot_be_hashed_is_no_obstacle():
     frame.index = pd.date_range("2024-01-02 10:00", periods=9, freq="min", tz="dateutil/Asia/Tokyo")
     portfolio = {"weights": {"A": 0.5, "B": 0.4}, "rebalance": 3}
     assert backtest(data={"A": frame, "B": frame}, portfolio=portfolio).summary["fills"] >= 2
+
+
+def test_a_built_in_strategy_names_the_position_in_every_symbol():
+    frames = {name: random_walk(20, seed) for seed, name in enumerate("ABC")}
+    strategy = backtest(data=frames, rules={"enter": "close > 0"}, size={"units": 7}).strategy
+    assert [data._name for data in strategy.datas] == [*strategy.getdatanames()] == [*"ABC"]
+    assert [one.size for one in strategy.getpositionsbyname().values()] == [7, 7, 7]
+    assert strategy.getpositionbyname("C").size == 7

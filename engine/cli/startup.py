@@ -19,8 +19,8 @@ def importing() -> Iterator[None]:
 
 
 def skip_last_collection() -> None:
-    """Leave the runs' objects to the exit. To take them apart is a tenth of a wide run.
+    """Exit without freeing the runs' objects, which takes a tenth of a wide run.
 
-    Not after a user's code, which may have left a file to be flushed that way.
+    Do not call it after a user's code: freeing them may flush a file that it left open.
     """
     gc.freeze()

@@ -49,7 +49,7 @@ class BasketExecution:
     ) -> None:
         self._baskets, self._instruments, self._timeline = baskets, instruments, timeline
         self._ledger, self._margin, self._orders = ledger, margin, orders
-        self._execution, self._day_trades, self._log = execution, charges, log
+        self._execution, self._order_charges, self._log = execution, charges, log
 
     @cached_property
     def _terms(self) -> BasketTerms:
@@ -227,7 +227,8 @@ class BasketExecution:
             if self._execution.volume_share:
                 self._execution.volume_used[instrument.symbol] = bar, size
             if instrument.counts_day_trades:
-                self._day_trades.opened[instrument.symbol] = instrument.tape.days[bar], opened, cost
+                day = instrument.tape.days[bar]
+                self._order_charges.opened[instrument.symbol] = day, opened, cost
 
     def _record_charges(
         self, numbers: Numbers, buying: NDArray[np.bool_], quantities: Floats, prices: Floats

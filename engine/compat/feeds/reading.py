@@ -220,7 +220,6 @@ def _read_yahoo(data: Any) -> tuple[Times, Columns] | None:
         dtype=dict.fromkeys(names, float) | {"date": str},
         keep_default_na=False,
         na_values=["null"],
-        float_precision="round_trip",
     ).dropna()
     days = np.array([text[:10] for text in table.pop("date").tolist()], "M8[D]").view(np.int64)
     stamps = stamps_from_floats(float_dates(days * DAY_NS + nanoseconds(settings.sessionend)))

@@ -15,6 +15,7 @@ import argparse
 import json
 import os
 import resource
+import sys
 import tempfile
 import time
 import warnings
@@ -72,7 +73,8 @@ def cached_forecasts(design):
         model, y = build_model(expand(run.request.plan.entry).model), table.outcomes(learnt)
         y = classes_of(y, table.target).astype(int) if is_classifier(model) else y
         ours = output["up" if is_classifier(model) else "number"][tested]
-        cases.append(((model, table.x(learnt), y, table.x(tested)), ours))
+        x = np.ascontiguousarray(table.x(learnt))  # as in a study: the layout moves a last bit
+        cases.append(((model, x, y, table.x(tested)), ours))
 
     with Lab(design, Options(jobs=1)) as lab:
         lab.evaluate(design.variants(), "monte_carlo", keep)
@@ -117,7 +119,8 @@ def main():
             cases = cached_forecasts(design)
         theirs, loop_cpu, loop_wall = timed(plain_loop, cases, cores)
         first_wall = first_wall or wall
-        same = all(map(np.array_equal, theirs, (ours for _, ours in cases)))
+        if not all(map(np.array_equal, theirs, (ours for _, ours in cases))):
+            sys.exit("the study's predictions are not those of the plain loop")
         figures = {
             "study_cpu_s": cpu,
             "loop_cpu_s": loop_cpu,
@@ -129,9 +132,7 @@ def main():
         }
         counts = {"variants": len(result.variants), "fits": result.summary["work"]["fits"]}
         rounded = {name: round(value, 2) for name, value in figures.items()}
-        print(
-            json.dumps({"cores": cores, **counts, "same_predictions": same, **rounded}), flush=True
-        )
+        print(json.dumps({"cores": cores, **counts, **rounded}), flush=True)
 
 
 if __name__ == "__main__":

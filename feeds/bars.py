@@ -96,6 +96,13 @@ class Bars:
         bars.__post_init__()
         return bars
 
+    def with_terms(self, terms: Terms) -> Bars:
+        """`replace` would copy the prices into a frame, and work out the times again."""
+        bars = object.__new__(Bars)
+        vars(bars).update(vars(self), terms=terms)
+        bars.share_times(self.same_times_as or self)
+        return bars
+
     def __getstate__(self) -> dict[str, object]:
         """Without the arrays that are the frame's own, and without other bars."""
         left_out = "index", "stamps", "columns", "continuous_columns", "continuous", "same_times_as"

@@ -108,7 +108,7 @@ def _as_held(bars: Bars) -> Bars:
     costs = {key: value for key, value in terms.costs.items() if key not in ("lot", "min_value")}
     if (funding := terms.funding) and isnan(funding.default_rate):
         funding = replace(funding, default_rate=funding.rates.sum() / max(len(funding.rates), 1))
-    return replace(bars, terms=replace(terms, costs=costs, funding=funding))
+    return bars.with_terms(replace(terms, costs=costs, funding=funding))
 
 
 def _on_clock_of(traded: Bars, held: Bars) -> Bars:

@@ -142,7 +142,7 @@ class TermsLoader:
                     one, data, self.settings(one.symbol).funding, self._plan.folder
                 )
                 terms = replace(terms, funding=funding, marks=load_marks(one, data, self._progress))
-            found.append(one if terms.is_plain else replace(one, terms=terms))
+            found.append(one if terms.is_plain else one.with_terms(terms))
         return bars if found == bars else found
 
     def check_margin(self, bars: list[Bars]) -> None:

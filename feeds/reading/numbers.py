@@ -40,6 +40,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def parse_numbers(cells: pd.Series, decimal: str) -> tuple[Floats, NDArray[np.bool_]]:
     """The cells as floats, and which of them hold something that is neither a number nor a gap."""
+    if cells.dtype == float:
+        return cells.to_numpy(copy=True), np.isinf(cells.to_numpy())
     if cells.dtype == object:
         # A spreadsheet column mixes text with true numbers, which have no decimal mark to read.
         is_text = np.array([isinstance(cell, str) for cell in cells.to_numpy()], dtype=bool)

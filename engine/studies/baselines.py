@@ -88,7 +88,7 @@ def _holds(simulation: Simulation, bars: list[Bars]) -> np.ndarray:
     charges = fills["commission"].to_numpy() + fills["tax"].to_numpy()
     for fill, symbol in fills["symbol"].drop_duplicates().items():
         one = bars[numbers[symbol]]
-        row = one.frame.index.asi8.searchsorted(stamps[fill])
+        row = one.stamps.searchsorted(stamps[fill])
         closes = one.continuous_columns["close"]
         last = closes[one.known_at.searchsorted(simulation.end, "right") - 1]
         paid = prices[fill] * (1 + charges[fill] / values[fill])

@@ -80,13 +80,13 @@ class Dataset:
 
     def stamps(self, times: Times | Sequence[int]) -> pd.DatetimeIndex:
         """The own stamp of the latest bar that had closed by each time."""
-        found = np.full(len(times), min(bars.frame.index.asi8[0] for bars in self.bars))
+        found = np.full(len(times), min(bars.stamps[0] for bars in self.bars))
         for bars in self.bars:
             rows = np.searchsorted(bars.known_at, times, "right") - 1
-            found = np.where(rows < 0, found, np.maximum(found, bars.frame.index.asi8[rows]))
+            found = np.where(rows < 0, found, np.maximum(found, bars.stamps[rows]))
         index, zone = (
             pd.DatetimeIndex(found.view("M8[ns]"), name="time"),
-            self.bars[0].frame.index.tz,
+            self.bars[0].index.tz,
         )
         return index.tz_localize("UTC").tz_convert(zone) if zone else index
 

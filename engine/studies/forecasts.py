@@ -49,7 +49,7 @@ class Forecasts(NamedTuple):
         """Each symbol's forecasts by bar, with `up` as it came and `ranked` as the AUC takes it."""
         for table, output, actions in zip(*self, strict=True):
             frame = forecast_frame(table, output, actions)
-            frame.index = rows = table.bars.frame.index.searchsorted(frame["time"])
+            frame.index = rows = table.bars.index.searchsorted(frame["time"])
             frame["up"] = table.classes(rows) == 1
             frame["ranked"] = np.fmin(output["score"][rows], frame["expected_return"])
             inside = (table.bars.known_at[rows] >= span.start) & (

@@ -101,7 +101,7 @@ def _trades_of(simulation: Simulation, bars: list[Bars]) -> np.ndarray:
     trades["symbol"], trades["end"], trades["return"] = symbols, simulation.end, returns
     trades["end"][:closed], trades["is_closed"][:closed] = stamps, True
     for number, rows in by_symbol(symbols[:closed]):
-        own = bars[number].frame.index.asi8
+        own = bars[number].stamps
         rows = rows[stamps[rows] <= own[-1]]  # a delisted symbol is settled after its last bar
         trades["end"][rows] = bars[number].known_at[own.searchsorted(stamps[rows])]
     return trades

@@ -3,9 +3,9 @@
     uv run python benchmarks/compare.py [--rounds N] [GROUP...]
 
 Each measurement is a fresh process, and the best of its rounds counts. A round measures everything
-once, so a slow spell of the machine falls on both sides of a ratio. A measurement that has had six
-seconds is not repeated. Peers are installed on first use, each in an environment of its own under
-~/.cache/foretrade-peers.
+once, so a slow spell of the machine falls on both sides of a ratio. A measurement whose timed part
+has had six seconds is not repeated. Peers are installed on first use, each in an environment of its
+own under ~/.cache/foretrade-peers.
 """
 
 import argparse
@@ -72,7 +72,9 @@ def process(*command, folder=HERE):
 def best(*command, folder=HERE):
     """The lowest of each figure so far. The command runs at most once a round."""
     taken = TAKEN[command, folder]
-    if len(taken) < len(TABLES) and sum(one["process_s"] for one in taken) < LONG_ENOUGH:
+    # Start-up does not count, or a peer that compiles would get fewer rounds than foretrade.
+    spent = sum(one.get("cpu_s", one["process_s"]) for one in taken)
+    if len(taken) < len(TABLES) and spent < LONG_ENOUGH:
         line, seconds = process(*command, folder=folder)
         figures = json.loads(line) if line.startswith("{") else {}
         taken.append(figures | {"process_s": seconds})

@@ -31,7 +31,7 @@ CODE = """
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
-def skew(bars, length):
+def skewness(bars, length):
     return bars.close.pct_change().rolling(length).skew()
 
 class Slope(RegressorMixin, BaseEstimator):
@@ -85,8 +85,8 @@ FOREIGN = {
     "instruments": {f"S{n}": {"currency": "JPY"} for n in range(5)},
     "broker": {"currency": "USD", "fx": {"USD/JPY": {"file": "index.csv"}}},
 }
-OWN = {"functions": {"skew": "own.py:skew"}}
-OWN |= {"rules": {"enter": "skew(60) > 0", "exit": "skew(60) < 0"}}
+OWN = {"functions": {"skewness": "own.py:skewness"}}
+OWN |= {"rules": {"enter": "skewness(60) > 0", "exit": "skewness(60) < 0"}}
 RIDGE = {"features": ["returns(1)", "rsi(14)"], "target": "return"}
 RIDGE |= {"model": "sklearn.linear_model.Ridge"}
 BARRIERS = {"target": {"kind": "barriers", "up": 0.03, "down": 0.03, "horizon": 10}}

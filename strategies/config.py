@@ -158,9 +158,8 @@ class StrategyConfig(Settings):
     def _are_functions(cls, functions: dict[str, Any]) -> dict[str, Any]:
         for name, source in functions.items():
             if not name.isidentifier() or find(name):
-                raise ValueError(
-                    f"`{name}` cannot name a function: choose a name that is not in use"
-                )
+                cause = "a built-in function has that name" if find(name) else "it is not one word"
+                raise ValueError(f"`{name}` cannot name a function: {cause}")
             if not callable(source) and not is_reference(source):
                 raise ValueError(f"write the file and the function, as in mine.py:{name}")
         return functions

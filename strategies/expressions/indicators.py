@@ -49,7 +49,7 @@ def indicator(name: str) -> Function:
 
 def _short(name: str, output: str) -> str:
     """`upperband` is `upper`, and `macdsignal` is `signal`."""
-    prefix = "macd" if name.startswith("macd") else name if len(name) > 2 else ""
+    prefix = "macd" if name in ("macdext", "macdfix") else name if len(name) > 2 else ""
     return output.removesuffix("band").removeprefix(prefix) or output
 
 

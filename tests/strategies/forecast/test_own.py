@@ -110,7 +110,8 @@ def test_a_broken_function_gives_its_file_and_line(folder, body, call, message):
         ("functions: {f: gone.py:f}", "line 6: cannot read"),
         ("functions: {f: os.system}", "line 6: functions: write the file and the function"),
         ("forecasters: {a: {method: arima}, b: {forecast: a.probability}}", "has no `probability`"),
-        ("functions: {sma: mine.py:f}", "`sma` cannot name a function"),
+        ("functions: {sma: mine.py:f}", "`sma` cannot name a function: a built-in function has"),
+        ("functions: {my-f: mine.py:f}", "`my-f` cannot name a function: it is not one word"),
         ("forecasters: {a: {features: close, model: mine.py:Modl}}", "Did you mean `Model`"),
     ],
 )
